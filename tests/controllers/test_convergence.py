@@ -20,7 +20,7 @@ from kubeling._apimachinery.objects import (
     owners_of,
     uid_of,
 )
-from kubeling._controllers import garbagecollector
+from kubeling._controllers.garbagecollector import controller as garbagecollector
 from kubeling._helpers.pods import is_finished, is_ready, node_of
 from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
 from tests.controllers.random_actions import AGENTS, REPLICATED, User, everything, volumes_in_use
@@ -155,7 +155,7 @@ async def trust_the_cache(_collector, reference, dependent, ctx):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ((garbagecollector, "_orphan_dependents", skip_orphaning), "it was to be orphaned"),
+        ((garbagecollector.Orphaner, "release_dependents", skip_orphaning), "it was to be orphaned"),
         ((garbagecollector._GarbageCollector, "_classify_owner", trust_the_cache), "its owner exists"),
     ],
 )

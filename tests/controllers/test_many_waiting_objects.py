@@ -122,8 +122,13 @@ PENDING_PODS = {
 
 @pytest.mark.parametrize("case", PENDING_PODS)
 def test_freed_capacity_does_not_retry_every_pending_pod(case, monkeypatch):
-    decided, decide = [], SchedulingCycle.schedule_pod
-    monkeypatch.setattr(SchedulingCycle, "schedule_pod", lambda *args: decided.append(args) or decide(*args))
+    decided = []
+
+    def counted(decide):
+        return lambda *args: decided.append(args) or decide(*args)
+
+    for method in ("schedule_pod", "schedule_among"):
+        monkeypatch.setattr(SchedulingCycle, method, counted(getattr(SchedulingCycle, method)))
 
     async def run():
         async with in_loop_cluster([kubeling.Node(capacity={"pods": 1})]) as cluster:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+import bisect
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 from kubeling._apimachinery.objects import Obj, controller_of, namespace_of
 
@@ -10,6 +12,11 @@ from kubeling._apimachinery.objects import Obj, controller_of, namespace_of
 Index = Callable[[Obj], Iterable[Hashable]]
 
 _Key = tuple[str, str]
+# The same for an index that keeps the objects under each value in order. It gives each value once, with a rank.
+Rank = tuple[Any, ...]
+OrderedIndex = Callable[[Obj], Iterable[tuple[Hashable, Rank]]]
+RankedObject = tuple[Rank, _Key, Obj]
+
 _NONE: Mapping[_Key, Obj] = {}
 
 
@@ -29,6 +36,7 @@ class Cache:
     def __init__(self) -> None:
         self._objects: dict[_Key, Obj] = {}
         self._indexes: dict[Index, dict[Hashable, dict[_Key, Obj]]] = {}
+        self._ordered_indexes: dict[OrderedIndex, dict[Hashable, list[RankedObject]]] = {}
 
     def get(self, namespace: str, name: str) -> Obj | None:
         return self._objects.get((namespace, name))
@@ -48,6 +56,14 @@ class Cache:
                     entries.setdefault(indexed, {})[key] = obj
         return self._indexes[index].get(value, _NONE).values()
 
+    def find_ordered(self, index: OrderedIndex, value: Hashable) -> Sequence[RankedObject]:
+        """By rank, and then by namespace and name."""
+        if index not in self._ordered_indexes:
+            self._ordered_indexes[index] = {}
+            for key, obj in self._objects.items():
+                self._reorder(index, key, None, obj)
+        return self._ordered_indexes[index].get(value, ())
+
     def put(self, namespace: str, name: str, obj: Obj | None) -> None:
         key = namespace, name
         old = self._objects.get(key)
@@ -65,3 +81,15 @@ class Cache:
             if obj:
                 for value in values:
                     entries.setdefault(value, {})[key] = obj
+        for ordered_index in self._ordered_indexes:
+            self._reorder(ordered_index, key, old, obj)
+
+    def _reorder(self, index: OrderedIndex, key: _Key, old: Obj | None, new: Obj | None) -> None:
+        entries = self._ordered_indexes[index]
+        for value, rank in index(old) if old else ():
+            del entries[value][bisect.bisect_left(entries[value], (rank, key))]
+            if not entries[value]:
+                del entries[value]
+        if new:
+            for value, rank in index(new):
+                bisect.insort(entries.setdefault(value, []), (rank, key, new))

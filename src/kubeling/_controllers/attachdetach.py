@@ -22,7 +22,7 @@ from kubeling._apimachinery.resources import (
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
-from kubeling._controllers.util.controllerutil import delete_unchanged
+from kubeling._controllers.util.controllerutil import coalesce_events, delete_unchanged
 from kubeling._controllers.util.volume_attachments import (
     Disk,
     attachments_of,
@@ -98,6 +98,7 @@ class _AttachDetach:
                     ctx.events.warning(pod, "FailedAttachVolume", _multi_attach_error(needed.volume, pod, holders))
         if not memory.waiting and not memory.unneeded_since:
             del self._memories[ctx.ref]
+        await coalesce_events(sum(len(needed.pods) for needed in wanted.values()))
         later = [moment for node, moment in due.items() if node not in detaching]
         return Requeue(at=min(later)) if later else None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from functools import partial
 
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import KubelingError, NotFoundError
@@ -17,6 +18,7 @@ from kubeling._apimachinery.objects import (
     is_terminating,
     name_of,
     namespace_of,
+    owners_of,
     uid_of,
 )
 from kubeling._apimachinery.resources import (
@@ -34,7 +36,7 @@ from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
-from kubeling._controllers.util.indexers import SelectorIndex, select, selector_at
+from kubeling._controllers.util.indexers import MultiIndex, SelectorIndex, select, selector_at
 from kubeling._helpers.pods import is_ready
 
 # An eviction is charged to the budget before the pod is deleted. It is refunded if the pod outlasts this time.
@@ -51,12 +53,27 @@ class _UncountableError(KubelingError):
     """The number of expected pods cannot be calculated."""
 
 
-async def _sync_budget(budget: Obj, ctx: ReconcileContext) -> Requeue | None:
+# The budgets, filed under the workloads whose replicas they read.
+_Readers = MultiIndex[Ref, None]
+
+
+async def _sync_budget(readers: _Readers, budget: Obj, ctx: ReconcileContext) -> Requeue | None:
     selector = _selector(budget)
     pods = [] if selector is None else select(selector, namespace_of(budget), ctx.informers[PODS])
+    pod_by_owner = {dig(controller_of(pod), "uid"): pod for pod in pods}
+    readers.put(ctx.ref, None, (ref for pod in pod_by_owner.values() for ref in _workloads_above(pod, ctx.informers)))
     requeue = await _update_status(budget, pods, ctx)
     await coalesce_events(len(pods))
     return requeue
+
+
+def _workloads_above(pod: Obj, informers: Informers) -> Iterator[Ref]:
+    """The pod's controller, and that one's."""
+    obj: Obj | None = pod
+    for _ in range(2):
+        if obj and (owner := controller_of(obj)) and (resource := _BY_KIND.get((owner["apiVersion"], owner["kind"]))):
+            yield (ref := Ref(resource, namespace_of(pod), owner["name"]))
+            obj = informers.get(ref)
 
 
 async def _update_status(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> Requeue | None:
@@ -157,18 +174,25 @@ def _budgets_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]
             yield from map(DISRUPTION_BUDGETS.ref, BUDGETS.selecting(pod, informers))
 
 
-def _budgets_in_namespace(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if dig(event.old, "spec", "replicas") != dig(event.new, "spec", "replicas"):
-        yield from map(DISRUPTION_BUDGETS.ref, informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(event.latest)))
+def disruption_controller() -> Controller:
+    readers = _Readers()
 
+    async def forget(ctx: ReconcileContext) -> None:
+        readers.remove(ctx.ref)
 
-DISRUPTION_CONTROLLER = Controller(
-    "disruption",
-    DISRUPTION_BUDGETS,
-    _sync_budget,
-    watches=(
-        Watch(PODS, _budgets_of_pod, skip_if_empty=DISRUPTION_BUDGETS),
-        *(Watch(kind, _budgets_in_namespace, skip_if_empty=DISRUPTION_BUDGETS) for kind in _WORKLOADS),
-    ),
-    component="controllermanager",
-)
+    def budgets_of_workload(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        old, new = event.old, event.new
+        if not old or not new or old["spec"]["replicas"] != new["spec"]["replicas"] or owners_of(old) != owners_of(new):
+            yield from readers.find(event.ref)
+
+    return Controller(
+        "disruption",
+        DISRUPTION_BUDGETS,
+        partial(_sync_budget, readers),
+        reconcile_absent=forget,
+        watches=(
+            Watch(PODS, _budgets_of_pod, skip_if_empty=DISRUPTION_BUDGETS),
+            *(Watch(kind, budgets_of_workload, skip_if_empty=DISRUPTION_BUDGETS) for kind in _WORKLOADS),
+        ),
+        component="controllermanager",
+    )

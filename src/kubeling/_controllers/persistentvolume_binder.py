@@ -8,6 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from kubeling._apimachinery.errors import not_found
 from kubeling._apimachinery.objects import (
     Obj,
@@ -33,6 +35,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util import controllerutil, persistent_volumes
 from kubeling._controllers.util.persistent_volumes import BIND_COMPLETED, BOUND_BY_CONTROLLER, PROVISIONED_BY
+from kubeling._controllers.util.volume_matching import is_free, volume_for, waiting_claim
 from kubeling._helpers.pods import is_finished, node_of, phase_of
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
@@ -42,13 +45,23 @@ _NAME, _COMPONENT = "persistentvolume-binder", "persistentvolume-controller"
 _SCRATCH_PATH = re.compile("/tmp/.+")
 
 
+async def _sync_claim_or_free_volume(obj: Obj, ctx: ReconcileContext) -> None:
+    """A free volume has a key in the claims' queue, so that it wakes one waiting claim and not all of them."""
+    if ctx.ref.resource == PERSISTENT_VOLUME_CLAIMS:
+        await _sync_claim(obj, ctx)
+    elif is_free(obj) and (claim := waiting_claim(obj, ctx.informers)):
+        await _sync_claim(claim, replace(ctx, ref=PERSISTENT_VOLUME_CLAIMS.ref(claim)))
+        # The claim may have taken a better volume.
+        ctx.enqueue(ctx.ref)
+
+
 async def _sync_claim(claim: Obj, ctx: ReconcileContext) -> None:
     name = claim["spec"].get("volumeName", "")
     if BIND_COMPLETED in annotations_of(claim):
         await _sync_bound_claim(claim, name, ctx)
     elif name:
         await _bind_by_name(claim, name, ctx)
-    elif volume := persistent_volumes.volume_for(claim, ctx.informers):
+    elif volume := volume_for(claim, ctx.informers):
         await _bind(claim, volume, ctx)
     elif has_unset_class(claim) and (default := default_class(ctx.informers[STORAGE_CLASSES].all())):
         await _update_spec(PERSISTENT_VOLUME_CLAIMS, claim, ctx, storageClassName=name_of(default))
@@ -145,8 +158,12 @@ async def _wait_for_volume(claim: Obj, ctx: ReconcileContext) -> None:
 CLAIM_BINDER = Controller(
     _NAME,
     PERSISTENT_VOLUME_CLAIMS,
-    _sync_claim,
-    watches=(*persistent_volumes.VOLUME_AND_CLASS_WATCHES, persistent_volumes.CLAIM_USERS_WATCH),
+    _sync_claim_or_free_volume,
+    watches=(
+        *persistent_volumes.VOLUME_AND_CLASS_WATCHES,
+        persistent_volumes.CLAIM_USERS_WATCH,
+        Watch(PERSISTENT_VOLUMES, lambda event, _: [event.ref], lambda event: is_free(event.new)),
+    ),
     reads=(NODES,),
     # Concurrent claims would all choose the same volume.
     workers=1,

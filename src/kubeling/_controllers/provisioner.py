@@ -6,10 +6,13 @@ workload. Until then the claim stays pending, so a user's own volume or provisio
 
 from __future__ import annotations
 
+from collections import OrderedDict
+from collections.abc import Iterator
+
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, with_value, without_empty
-from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
-from kubeling._controller_runtime.controller import Controller, ReconcileContext
-from kubeling._controller_runtime.informer import Informers
+from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES, Ref
+from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
+from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.persistentvolume_binder import reclaim_policy
 from kubeling._controllers.util.controllerutil import delete_unchanged, object_reference, write_status
 from kubeling._controllers.util.persistent_volumes import (
@@ -21,28 +24,64 @@ from kubeling._controllers.util.persistent_volumes import (
     capacity_of,
     class_of,
     request_of,
+    reserved_volume,
     users_of,
-    volume_for,
     waits_for_consumer,
 )
+from kubeling._controllers.util.volume_matching import is_free, volume_for
 from kubeling._helpers.pods import is_active, phase_of
 from kubeling._helpers.storage_class import default_class, has_unset_class, storage_class_of
 
 
-async def provision(claim: Obj, ctx: ReconcileContext, *, at_once: bool = False) -> None:
-    if is_terminating(claim):
-        return
-    volume = ctx.informers[PERSISTENT_VOLUMES].get("", claim["spec"].get("volumeName") or _volume_name(claim))
-    if volume and phase_of(claim) == "Bound":
-        await _grow(claim, volume, ctx)
-    elif not volume and "volumeName" not in claim["spec"] and _should_provision(claim, ctx.informers, at_once):
-        await ctx.api.create(PERSISTENT_VOLUMES, _new_volume(claim, class_of(claim, ctx.informers) or {}))
-        ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
+class SimulatedProvisioner:
+    """The provisioner, which remembers the claims that it has left to the binder because a free volume matched."""
+
+    def __init__(self) -> None:
+        self._left_to_binder: OrderedDict[Ref, None] = OrderedDict()
+
+    def controller(self) -> Controller:
+        storage = (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES)
+        retries = (Watch(kind, self._claims_with_no_volume, skip_if_empty=self._left_to_binder) for kind in storage)
+        return Controller(
+            "provisioner",
+            PERSISTENT_VOLUME_CLAIMS,
+            self.provision,
+            watches=(*VOLUME_AND_CLASS_WATCHES, CLAIM_USERS_WATCH, *retries),
+            reads=(NODES,),
+            field_manager="csi-provisioner",
+            component=SIMULATED_DRIVER,
+        )
+
+    async def provision(self, claim: Obj, ctx: ReconcileContext, *, at_once: bool = False) -> None:
+        if is_terminating(claim):
+            return
+        volume = ctx.informers[PERSISTENT_VOLUMES].get("", claim["spec"].get("volumeName") or _volume_name(claim))
+        if volume and phase_of(claim) == "Bound":
+            await _grow(claim, volume, ctx)
+        elif volume or "volumeName" in claim["spec"] or not _should_provision(claim, ctx.informers, at_once):
+            return
+        elif _has_free_volume(claim, ctx.informers):
+            self._left_to_binder[ctx.ref] = None
+        else:
+            await ctx.api.create(PERSISTENT_VOLUMES, _new_volume(claim, class_of(claim, ctx.informers) or {}))
+            ctx.events.normal(claim, "ProvisioningSucceeded", f"Successfully provisioned volume {_volume_name(claim)}")
+
+    def _claims_with_no_volume(self, _event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        """It stops at a claim that still has a free volume, since the binder's next write brings another event."""
+        while ref := next(iter(self._left_to_binder), None):
+            if (claim := informers.get(ref)) and _has_free_volume(claim, informers):
+                return
+            del self._left_to_binder[ref]
+            yield ref
+
+
+def _has_free_volume(claim: Obj, informers: Informers) -> bool:
+    return "volumeName" not in claim["spec"] and is_free(volume_for(claim, informers))
 
 
 def _should_provision(claim: Obj, informers: Informers, at_once: bool) -> bool:
     # No driver can make a volume to fit a selector.
-    if claim["spec"].get("selector") or volume_for(claim, informers):
+    if claim["spec"].get("selector") or reserved_volume(claim, informers):
         return False
     users = users_of(claim, informers)
     is_needed = any(is_active(pod) and pod["spec"]["schedulerName"] == "default-scheduler" for pod in users)
@@ -94,13 +133,4 @@ async def _delete_released(volume: Obj, ctx: ReconcileContext) -> None:
         await delete_unchanged(ctx.ref.resource, volume, ctx)
 
 
-PROVISIONER = Controller(
-    "provisioner",
-    PERSISTENT_VOLUME_CLAIMS,
-    provision,
-    watches=(*VOLUME_AND_CLASS_WATCHES, CLAIM_USERS_WATCH),
-    reads=(NODES,),
-    field_manager="csi-provisioner",
-    component=SIMULATED_DRIVER,
-)
 VOLUME_DELETER = Controller("provisioner", PERSISTENT_VOLUMES, _delete_released, field_manager="csi-provisioner")

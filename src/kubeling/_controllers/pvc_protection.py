@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from kubeling._apimachinery.objects import Obj, dig, finalizers_of, is_terminating, name_of, version_of
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controllers.util.controller_ref_manager import is_controlled_by
-from kubeling._controllers.util.controllerutil import add_finalizer, remove_finalizer
+from kubeling._controllers.util.controllerutil import add_finalizer, coalesce_events, remove_finalizer
 from kubeling._controllers.util.persistent_volumes import CLAIM_USERS_WATCH, users_of
 from kubeling._helpers.pod_resources import claim_name_of
 from kubeling._helpers.pods import node_of
@@ -29,9 +31,19 @@ class _ClaimProtector:
             await remove_finalizer(PERSISTENT_VOLUME_CLAIMS, claim, _FINALIZER, ctx)
 
     async def _is_in_use(self, claim: Obj, ctx: ReconcileContext) -> bool:
-        if any(_uses_claim(pod, claim) for pod in users_of(claim, ctx.informers)):
+        def is_used_by(pods: Iterable[Obj]) -> bool:
+            return any(_uses_claim(pod, claim) for pod in pods)
+
+        if is_used_by(users_of(claim, ctx.informers)):
             return True
-        return any(_uses_claim(pod, claim) for pod in await self._uncached_pods(int(version_of(claim)), ctx))
+        if not self._is_known(int(version_of(claim)), ctx):
+            # The claims that are deleted meanwhile share one list.
+            await coalesce_events(len(ctx.informers[PODS].in_namespace(ctx.ref.namespace)))
+        return is_used_by((*users_of(claim, ctx.informers), *await self._uncached_pods(int(version_of(claim)), ctx)))
+
+    def _is_known(self, as_of: int, ctx: ReconcileContext) -> bool:
+        informer = ctx.informers.informer(PODS)
+        return max(informer.version if informer else 0, self._listed.get(ctx.ref.namespace, (0,))[0]) >= as_of
 
     async def _uncached_pods(self, as_of: int, ctx: ReconcileContext) -> list[Obj]:
         """One list serves all the claims that were deleted before it."""

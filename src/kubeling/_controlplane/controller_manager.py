@@ -21,13 +21,13 @@ from kubeling._controllers.csrcleaner import csrcleaner_controller
 from kubeling._controllers.csrsigning.controller import csrsigning_controller
 from kubeling._controllers.daemonset import daemonset_controller
 from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
-from kubeling._controllers.disruption import DISRUPTION_CONTROLLER
+from kubeling._controllers.disruption import disruption_controller
 from kubeling._controllers.endpoint import ENDPOINT_CONTROLLER
 from kubeling._controllers.endpointslice import ENDPOINTSLICE_CONTROLLER
 from kubeling._controllers.endpointslicemirroring import MIRRORING_CONTROLLER
 from kubeling._controllers.ephemeral_volume import EPHEMERAL_VOLUME_CONTROLLER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
-from kubeling._controllers.garbagecollector import garbage_collector
+from kubeling._controllers.garbagecollector.controller import garbage_collector
 from kubeling._controllers.horizontalpodautoscaling.controller import autoscaling_controller
 from kubeling._controllers.job.controller import ORPHAN_POD_CONTROLLER, job_controller
 from kubeling._controllers.namespace import namespace_controller
@@ -35,7 +35,7 @@ from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
 from kubeling._controllers.persistentvolume_binder import CLAIM_BINDER, VOLUME_BINDER
 from kubeling._controllers.persistentvolume_expander import EXPANDER_CONTROLLER
 from kubeling._controllers.podgc import podgc_controller
-from kubeling._controllers.provisioner import PROVISIONER, VOLUME_DELETER
+from kubeling._controllers.provisioner import VOLUME_DELETER, SimulatedProvisioner
 from kubeling._controllers.pv_protection import PV_PROTECTION_CONTROLLER
 from kubeling._controllers.pvc_protection import pvc_protection_controller
 from kubeling._controllers.replicaset.controller import replicaset_controller
@@ -110,11 +110,11 @@ def builtin_controllers(
         VAC_PROTECTION_CONTROLLER,
         EPHEMERAL_VOLUME_CONTROLLER,
         *RESOURCECLAIM_CONTROLLERS,
-        PROVISIONER,
+        SimulatedProvisioner().controller(),
         VOLUME_DELETER,
         attachdetach_controller(),
         ATTACHER,
-        DISRUPTION_CONTROLLER,
+        disruption_controller(),
         autoscaling_controller(read),
         NODELIFECYCLE_CONTROLLER,
         taint_eviction_controller(),

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of
 from kubeling._apimachinery.resources import CSI_DRIVERS, NODES, PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS, Ref
 from kubeling._controller_runtime.controller import Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
+from kubeling._controllers.util.persistent_volumes import claim_named_by
 from kubeling._controllers.util.volume_attachments import (
-    attachments_of,
+    attachments_on,
     bound_volume,
     is_managed,
     needs_attaching,
-    pods_using,
     volume_name_of,
     volumes_of_same_disk,
 )
@@ -35,9 +35,9 @@ def awaits_attachment(pod: Obj, informers: Informers) -> bool:
 
 def _is_attached(volume: Obj, node: str, informers: Informers) -> bool:
     return any(
-        attachment["spec"]["nodeName"] == node and dig(attachment, "status", "attached")
+        dig(attachment, "status", "attached")
         for other in volumes_of_same_disk(volume, informers)
-        for attachment in attachments_of(name_of(other), informers)
+        for attachment in attachments_on(node, name_of(other), informers)
         if not is_terminating(attachment)
     )
 
@@ -49,7 +49,15 @@ def _waiting(pods: Iterable[Obj]) -> Iterator[Ref]:
 def _pods_of_attachment(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
     volume = informers[PERSISTENT_VOLUMES].get("", volume_name_of(event.latest))
     for other in volumes_of_same_disk(volume, informers) if volume and dig(event.new, "status", "attached") else ():
-        yield from _waiting(pods_using(other, informers))
+        if claim := claim_named_by(other):
+            key = event.latest["spec"]["nodeName"], claim.namespace, claim.name
+            yield from map(PODS.ref, informers[PODS].find(_by_node_and_claim, key))
+
+
+def _by_node_and_claim(pod: Obj) -> list[tuple[str, str, str]]:
+    """An index of the pods that have no sandbox yet."""
+    claims = () if "podIP" in pod["status"] else claim_names_of(pod)
+    return [(node_of(pod), namespace_of(pod), claim) for claim in claims]
 
 
 ATTACHMENT_WATCHES = (

@@ -12,7 +12,7 @@ from kubeling._apimachinery.objects import Obj, annotations_of, dig, finalizers_
 from kubeling._apimachinery.resources import NAMESPACES, NODES, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES
 from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer import EVERY_RESOURCE
-from kubeling._controllers.provisioner import PROVISIONER, provision
+from kubeling._controllers.provisioner import SimulatedProvisioner
 from kubeling._controllers.util.controllerutil import patch_metadata
 from kubeling._controllers.util.persistent_volumes import PROVISIONED_BY, class_of
 from kubeling._helpers.node_annotations import is_simulated
@@ -26,7 +26,7 @@ class FakeProvisioner:
     """The cluster's storage drivers. An installed one serves a new claim at once, and a waiting claim keeps waiting."""
 
     def __init__(self, copy: ClusterCopy) -> None:
-        self._copy = copy
+        self._copy, self._simulated = copy, SimulatedProvisioner()
         # Kubeling's own provisioner makes a volume only for a pod, but even without a class. Kubernetes needs a class.
         self.is_for_kubernetes = not any(map(is_simulated, copy.of(NODES)))
         self._needs_class = self.is_for_kubernetes and copy.has_all(STORAGE_CLASSES)
@@ -36,7 +36,7 @@ class FakeProvisioner:
         }
 
     def controller(self) -> Controller:
-        return replace(PROVISIONER, reconcile=self._provision)
+        return replace(self._simulated.controller(), reconcile=self._provision)
 
     def is_installed(self, storage_class: Obj) -> bool:
         return is_placeholder(storage_class) or storage_class["provisioner"] in self._installed
@@ -45,7 +45,9 @@ class FakeProvisioner:
         if storage_class_of(claim) or not self._needs_class:
             storage_class = class_of(claim, ctx.informers)
             is_new = self.is_for_kubernetes and uid_of(claim) not in self._copy.objects
-            await provision(claim, ctx, at_once=bool(is_new and storage_class and self.is_installed(storage_class)))
+            await self._simulated.provision(
+                claim, ctx, at_once=bool(is_new and storage_class and self.is_installed(storage_class))
+            )
 
 
 async def _release(obj: Obj, ctx: ReconcileContext) -> None:

@@ -38,7 +38,6 @@ from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
 from kubeling._controllers.horizontalpodautoscaling.controller import AUTOSCALING
 from kubeling._controllers.load_balancer import load_balancer
 from kubeling._controllers.nodelifecycle import NODELIFECYCLE_CONTROLLER
-from kubeling._controllers.provisioner import PROVISIONER
 from kubeling._controlplane.control_plane import component_user, open_store
 from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, builtin_controllers
 from kubeling._cri.simulated.runtime import SimulatedRuntime
@@ -177,7 +176,11 @@ class Sandbox:
         for controller in [*builtin, *([RELEASE_CONTROLLER] if self.unhindered else [])]:
             # An autoscaler would take the copy's pods for idle, and shrink every workload.
             if controller not in _LEFT_OUT and controller.name not in (AUTOSCALING, CSRCLEANER):
-                yield self._within_scope(self.provisioner.controller() if controller is PROVISIONER else controller)
+                provisions = (controller.name, controller.resource) == (
+                    "provisioner",
+                    resources.PERSISTENT_VOLUME_CLAIMS,
+                )
+                yield self._within_scope(self.provisioner.controller() if provisions else controller)
 
     def _within_scope(self, controller: Controller) -> Controller:
         async def run(obj: Obj, ctx: ReconcileContext) -> Requeue | None:

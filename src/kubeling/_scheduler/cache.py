@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.json import encode
 
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controller_runtime.informer import Informers
-from kubeling._controllers.util.indexers import LabelKey, by_label, select, selector_key
+from kubeling._controllers.util.indexers import LabelKey, by_label, select
 from kubeling._helpers.host_ports import HostPort
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
@@ -69,7 +69,7 @@ class AffinityTermIndex:
 
     def add(self, term: AffinityTerm, node_labels: Mapping[str, str], weight: int) -> None:
         if term.selector is not None and term.topology_key in node_labels:
-            terms = self._terms.setdefault(key := selector_key(term.selector, "")[1:], {})
+            terms = self._terms.setdefault(key := max(term.selector.exact_labels(), default=()), {})
             _add_count(terms.setdefault(term, Counter()), node_labels[term.topology_key], weight)
             if not terms[term]:
                 del terms[term]
@@ -99,12 +99,32 @@ class NodeInfo:
         self.owners: Counter[str] = Counter()
 
 
-class FeasibleNodes(Struct, frozen=True):
+class Reservation(Struct, frozen=True):
+    """What the pods of one priority that are nominated to one node will take."""
+
+    requested: Counter[str] = field(default_factory=Counter)
+    ports: Counter[HostPort] = field(default_factory=Counter)
+
+
+class FeasibleNodes:
     """The nodes whose labels and taints admit a pod, and how many other nodes reject it for each reason."""
 
-    nodes: list[NodeInfo]
-    reasons: Counter[str]
-    has_soft_taints: bool
+    def __init__(self, spec: Obj, nodes: Iterable[NodeInfo]) -> None:
+        self.nodes: list[NodeInfo] = []
+        self.reasons: Counter[str] = Counter()
+        # How many of `nodes` have a PreferNoSchedule taint that the pod does not tolerate.
+        self.softly_tainted = 0
+        self._spec = spec
+        for node_info in nodes:
+            self.count(node_info, 1)
+
+    def count(self, node_info: NodeInfo, sign: int) -> None:
+        if reason := rejection(self._spec, node_info.node):
+            _add_count(self.reasons, reason, sign)
+            return
+        (self.nodes.append if sign > 0 else self.nodes.remove)(node_info)
+        if untolerated_taints(self._spec, taints_of(node_info.node), (PREFER_NO_SCHEDULE,)):
+            self.softly_tainted += sign
 
 
 class SchedulerCache:
@@ -119,6 +139,8 @@ class SchedulerCache:
         self.claims: Counter[tuple[str, str]] = Counter()
         # By UID, the pods that are nominated to a node while its victims end or their volumes are provisioned.
         self.nominated_pods: dict[str, PodInfo] = {}
+        # The same by node and priority.
+        self._reservations: dict[str, dict[int, Reservation]] = {}
         # A removal or a node change may let a pod fit where it did not. An addition may do the reverse.
         self.removal_count = self.addition_count = 0
         self._node_infos: dict[str, NodeInfo] = {}
@@ -137,7 +159,12 @@ class SchedulerCache:
         for pod_info in node_info.pods.values() if labels != node_info.labels else ():
             self._count_terms(pod_info, node_info.labels, -1)
             self._count_terms(pod_info, labels, 1)
+        outdated = self._feasible_nodes.values() if has_changed else ()
+        for feasible in outdated if node_info.node else ():
+            feasible.count(node_info, -1)
         node_info.node, node_info.labels, node_info.allocatable = node or {}, labels, allocatable
+        for feasible in outdated if node else ():
+            feasible.count(node_info, 1)
         if node:
             self.nodes[name] = node_info
         else:
@@ -145,8 +172,8 @@ class SchedulerCache:
             self._drop_if_unused(node_info)
         if has_changed:
             self.removal_count += 1
-            for cache in (self._feasible_nodes, self._topologies, self._domain_counts):
-                cache.clear()
+            self._topologies.clear()
+            self._domain_counts.clear()
         return has_changed
 
     def add(self, pod_info: PodInfo) -> None:
@@ -168,6 +195,25 @@ class SchedulerCache:
         """Stores a newer version of a pod, in which nothing that affects scheduling has changed."""
         pod_info.pod = pod
         self._pod_index.put(namespace_of(pod), pod_info.uid, pod)
+
+    def nominate(self, pod_info: PodInfo) -> None:
+        self.nominated_pods[pod_info.uid] = pod_info
+        self._reserve(pod_info, 1)
+
+    def drop_nomination(self, uid: str) -> str:
+        """Returns the node to which the pod was nominated, if any."""
+        if not (pod_info := self.nominated_pods.pop(uid, None)):
+            return ""
+        self._reserve(pod_info, -1)
+        return pod_info.node
+
+    def taken_on(self, node_info: NodeInfo, priority: int) -> tuple[Counter[str], Counter[HostPort]]:
+        """The resources and ports that a pod of this priority finds taken, by assigned pods and by nominated ones."""
+        requested, ports = node_info.requested, node_info.ports
+        for reserved_for, reservation in self._reservations.get(node_info.name, {}).items():
+            if reserved_for >= priority:
+                requested, ports = requested + reservation.requested, ports + reservation.ports
+        return requested, ports
 
     def topology(
         self, key: str, other_keys: Sequence[str] = (), selecting: Obj | None = None, tolerating: Obj | None = None
@@ -208,12 +254,12 @@ class SchedulerCache:
         """Runs the filters that read only the node. Pods with equal constraints share the result."""
         required = dig(spec, "affinity", "nodeAffinity", REQUIRED)
         if (names := _named_nodes(required)) is not None:
-            named = _filter_nodes(spec, [self.nodes[name] for name in sorted(names) if name in self.nodes])
+            named = FeasibleNodes(spec, [self.nodes[name] for name in sorted(names) if name in self.nodes])
             if others := len(self.nodes) - len(names & self.nodes.keys()):
                 named.reasons["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
         key = encode((_node_selectors(spec), spec.get("tolerations")))
-        return self._feasible_nodes.get_or_create(key, lambda: _filter_nodes(spec, self.nodes.values()))
+        return self._feasible_nodes.get_or_create(key, lambda: FeasibleNodes(spec, self.nodes.values()))
 
     def _node_info(self, name: str) -> NodeInfo:
         return self._node_infos.get(name) or self._node_infos.setdefault(name, NodeInfo(name))
@@ -222,11 +268,16 @@ class SchedulerCache:
         if not node_info.node and not node_info.pods:
             del self._node_infos[node_info.name]
 
+    def _reserve(self, pod_info: PodInfo, sign: int) -> None:
+        by_priority = self._reservations.setdefault(pod_info.node, {})
+        _count_usage(pod_info, reservation := by_priority.setdefault(pod_info.priority, Reservation()), sign)
+        if not reservation.requested and not reservation.ports:
+            del by_priority[pod_info.priority]
+        if not by_priority:
+            del self._reservations[pod_info.node]
+
     def _count(self, pod_info: PodInfo, node_info: NodeInfo, sign: int) -> None:
-        for name, amount in pod_info.requests.items():
-            _add_count(node_info.requested, name, sign * amount)
-        for port in pod_info.ports:
-            _add_count(node_info.ports, port, sign)
+        _count_usage(pod_info, node_info, sign)
         for claim in pod_info.claims:
             _add_count(self.claims, (namespace_of(pod_info.pod), claim), sign)
         _add_count(node_info.priorities, pod_info.priority, sign)
@@ -241,6 +292,13 @@ class SchedulerCache:
             self.anti_affinity_terms.add(term, labels, sign)
         for weight, term in (*pod_info.preferred_terms, *((1, term) for term in pod_info.required_affinity)):
             self.preferred_terms.add(term, labels, sign * weight)
+
+
+def _count_usage(pod_info: PodInfo, totals: NodeInfo | Reservation, sign: int) -> None:
+    for name, amount in pod_info.requests.items():
+        _add_count(totals.requested, name, sign * amount)
+    for port in pod_info.ports:
+        _add_count(totals.ports, port, sign)
 
 
 def _node_selectors(spec: Obj) -> tuple[Obj | None, Obj | None]:
@@ -258,16 +316,10 @@ def _named_nodes(required: Obj | None) -> set[str] | None:
     return names or None
 
 
-def _filter_nodes(spec: Obj, nodes: Iterable[NodeInfo]) -> FeasibleNodes:
-    feasible, reasons = [], Counter[str]()
-    for node in nodes:
-        if dig(node.node, "spec", "unschedulable") and untolerated_taints(spec, _UNSCHEDULABLE_TAINTS):
-            reasons["node(s) were unschedulable"] += 1
-        elif untolerated_taints(spec, taints_of(node.node)):
-            reasons["node(s) had untolerated taint(s)"] += 1
-        elif not selects_node(spec, node.node):
-            reasons["node(s) didn't match Pod's node affinity/selector"] += 1
-        else:
-            feasible.append(node)
-    has_soft_taints = any(untolerated_taints(spec, taints_of(node.node), (PREFER_NO_SCHEDULE,)) for node in feasible)
-    return FeasibleNodes(feasible, reasons, has_soft_taints)
+def rejection(spec: Obj, node: Obj) -> str:
+    """Why the node's labels or taints keep a pod away, if they do."""
+    if dig(node, "spec", "unschedulable") and untolerated_taints(spec, _UNSCHEDULABLE_TAINTS):
+        return "node(s) were unschedulable"
+    if untolerated_taints(spec, taints_of(node)):
+        return "node(s) had untolerated taint(s)"
+    return "" if selects_node(spec, node) else "node(s) didn't match Pod's node affinity/selector"

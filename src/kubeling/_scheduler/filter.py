@@ -6,7 +6,6 @@ The filters that read only the node (NodeUnschedulable, TaintToleration, NodeAff
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -45,17 +44,20 @@ class FilterStatus(Struct, frozen=True):
     is_resolvable: bool = True
 
 
+def is_about_room(reason: str) -> bool:
+    """Whether any pod that leaves the node may end this failure, whatever its labels and claims are."""
+    return reason.startswith(("Insufficient ", "Too many pods", PORTS_TAKEN))
+
+
 class NodeFilter:
     """The filters of one pod, with their PreFilter state. It is valid until the cache changes."""
 
     def __init__(self, state: CycleState) -> None:
         pod_info, claims, cache, informers, self._devices = state
         pod = pod_info.pod
-        self._pod_info, self._claims = pod_info, claims
+        self._pod_info, self._claims, self._cache = pod_info, claims, cache
         self._is_claim_in_use = any(claim in cache.claims for claim in claims.read_write_once_pod)
         self._constraints = spread_constraints(pod, cache, "DoNotSchedule")
-        others = (other for other in cache.nominated_pods.values() if other.uid != pod_info.uid)
-        self._nominated_ahead = [other for other in others if other.priority >= pod_info.priority]
         self._affinity, self._anti_affinity = (
             [(term.topology_key, cache.matching_pod_counts(term, informers)) for term in terms]
             for terms in (pod_info.required_affinity, pod_info.required_anti_affinity)
@@ -73,11 +75,8 @@ class NodeFilter:
 
     def _ports_and_fit(self, node: NodeInfo) -> FilterStatus | None:
         """NodePorts, then NodeResourcesFit."""
-        requested, ports, requests = node.requested, node.ports, self._pod_info.requests
-        allocatable = node.allocatable
-        for nominated_pod in self._nominated_ahead:
-            if nominated_pod.node == node.name:
-                requested, ports = requested + Counter(nominated_pod.requests), ports + Counter(nominated_pod.ports)
+        requested, ports = self._cache.taken_on(node, self._pod_info.priority)
+        requests, allocatable = self._pod_info.requests, node.allocatable
         for wanted in self._pod_info.ports:
             if any(map(wanted.conflicts_with, ports)):
                 return FilterStatus([PORTS_TAKEN])

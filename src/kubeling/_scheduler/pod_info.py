@@ -88,9 +88,9 @@ class PodInfo:
 
     def signature(self, *, with_labels: bool = True) -> bytes:
         """A fingerprint of everything that decides where the pod fits, apart from its claims."""
-        labels = dict(labels_of(self.pod)) if with_labels else None
+        labels = (namespace_of(self.pod), dict(labels_of(self.pod))) if with_labels else None
         constraints = [self.pod["spec"].get(key) for key in _CONSTRAINTS]
-        return encode((namespace_of(self.pod), labels, self.requests, self.ports, self.priority, constraints))
+        return encode((labels, self.requests, self.ports, self.priority, constraints))
 
 
 def _required_terms(pod: Obj, kind: str) -> tuple[AffinityTerm, ...]:

@@ -9,15 +9,18 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, is_terminating
-from kubeling._scheduler.cache import NodeInfo
+from kubeling._scheduler.cache import FeasibleNodes, NodeInfo
 from kubeling._scheduler.devices.requests import AllocationError
-from kubeling._scheduler.filter import CycleState, NodeFilter
+from kubeling._scheduler.filter import CycleState, NodeFilter, is_about_room
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.preemption import PreemptionCandidate, find_preemption_candidate
+from kubeling._scheduler.queueing_hints import fingerprint
 from kubeling._scheduler.score import has_preferences, select_node
+from kubeling._util.lru import LRUCache
 
 # How many feasible nodes are scored, for a pod without preferences and for one with (numFeasibleNodesToFind).
 _FEW, _MANY = 4, 100
+_MOST_SEARCHES = 128
 
 
 class Unschedulable(NamedTuple):
@@ -28,6 +31,8 @@ class Unschedulable(NamedTuple):
     nominated: str = ""
     victims: Sequence[PodInfo] = ()
     reason: str = "Unschedulable"
+    # Whether some node lacks only resources or ports, as far as the filters looked.
+    lacks_room: bool = False
 
 
 class _Search(Struct, frozen=True):
@@ -48,7 +53,7 @@ class SchedulingCycle:
     def __init__(self) -> None:
         # Each search starts where the last one ended, so that every node is considered (nextStartNodeIndex).
         self._next_start_index = 0
-        self._searches: dict[bytes, _Search] = {}
+        self._searches = LRUCache[bytes, _Search](_MOST_SEARCHES)
 
     def forget_searches(self) -> None:
         self._searches.clear()
@@ -67,25 +72,36 @@ class SchedulingCycle:
         except AllocationError as error:
             return Unschedulable(f'running "DynamicResources" filter plugin: {error}', reason="SchedulerError")
 
+    def schedule_among(self, state: CycleState, nodes: Sequence[NodeInfo]) -> NodeInfo | Unschedulable | None:
+        """For a pod that fitted nowhere before these nodes changed. It is None if they make no difference."""
+        feasible = FeasibleNodes(state.pod_info.pod["spec"], nodes)
+        fitting, resolvable, _ = self._search(feasible.nodes, NodeFilter(state), _enough(state, feasible))
+        if fitting:
+            return select_node(state, fitting)
+        may_preempt = isinstance(find_preemption_candidate(state, resolvable), PreemptionCandidate)
+        return self.schedule_pod(state) if may_preempt else None
+
     def _find_node(self, state: CycleState) -> NodeInfo | Unschedulable:
         pod_info, _, cache, _, devices = state
         feasible, node_filter = cache.feasible_nodes(pod_info.pod["spec"]), NodeFilter(state)
         nominated = _nominated_node(state)
         if nominated and nominated in feasible.nodes and not node_filter.run_filters(nominated):
             return nominated
-        is_reusable = len(feasible.nodes) > _MANY and not (
-            pod_info.claims or devices or nominated or cache.nominated_pods
-        )
+        is_reusable = not (devices or nominated or cache.nominated_pods)
+        # On a few nodes a new search costs no more, and it finds those that a pod's affinity has just opened.
+        is_large = len(feasible.nodes) > _MANY and not pod_info.claims
         if is_reusable and (last := self._last_search(state)):
             if last.failure and last.addition_count == cache.addition_count:
                 return last.failure
             if fitting := [node_info for node_info in last.fitting if not node_filter.run_filters(node_info)]:
                 return select_node(state, fitting)
-        enough = _MANY if feasible.has_soft_taints or has_preferences(state) else _FEW
+        enough, failure = _enough(state, feasible), None
         fitting, resolvable, reasons = self._search(feasible.nodes, node_filter, enough)
-        failure = None if fitting else _post_filter(state, _summary(feasible.reasons + reasons), resolvable)
-        if is_reusable and len(fitting) < enough and not (failure and failure.nominated):
-            self._searches[pod_info.signature()] = _Search(cache.removal_count, cache.addition_count, fitting, failure)
+        if not fitting:
+            failure = _post_filter(state, _summary(feasible.reasons + reasons), resolvable)
+            failure = failure._replace(lacks_room=any(map(is_about_room, reasons)))
+        if is_reusable and (not failure.nominated if failure else is_large and len(fitting) < enough):
+            self._searches.put(fingerprint(state), _Search(cache.removal_count, cache.addition_count, fitting, failure))
         return failure or select_node(state, fitting)
 
     def _search(
@@ -109,7 +125,11 @@ class SchedulingCycle:
     def _last_search(self, state: CycleState) -> _Search | None:
         if self._searches and next(iter(self._searches.values())).removal_count != state.cache.removal_count:
             self.forget_searches()
-        return self._searches.get(state.pod_info.signature()) if self._searches else None
+        return self._searches.get(fingerprint(state)) if self._searches else None
+
+
+def _enough(state: CycleState, feasible: FeasibleNodes) -> int:
+    return _MANY if feasible.softly_tainted or has_preferences(state) else _FEW
 
 
 def _post_filter(state: CycleState, reasons: str, resolvable: list[NodeInfo]) -> Unschedulable:
@@ -136,7 +156,8 @@ def _deallocation(state: CycleState) -> str:
 
 
 def _nominated_node(state: CycleState) -> NodeInfo | None:
-    return state.cache.nodes.get(dig(state.pod_info.pod, "status", "nominatedNodeName", default=""))
+    pod_info = state.pod_info
+    return state.cache.nodes.get(pod_info.node or dig(pod_info.pod, "status", "nominatedNodeName", default=""))
 
 
 def _has_terminating_victim(node_info: NodeInfo, pod_info: PodInfo) -> bool:

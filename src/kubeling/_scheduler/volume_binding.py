@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec import Struct
+from msgspec.json import encode
+
 from kubeling._apimachinery.objects import (
     Obj,
     annotations_of,
@@ -14,7 +17,7 @@ from kubeling._apimachinery.objects import (
     namespace_of,
     version_of,
 )
-from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controller_runtime.informer import Informers
@@ -23,25 +26,35 @@ from kubeling._controllers.util.persistent_volumes import (
     BOUND_BY_CONTROLLER,
     NO_PROVISIONER,
     SELECTED_NODE,
+    binds_late,
     class_of,
     ephemeral_claim_mismatch,
-    free_volumes,
     is_accessible_from,
     reserved_volume,
 )
+from kubeling._controllers.util.volume_matching import free_volumes
 from kubeling._helpers.pod_resources import claim_name_of
+from kubeling._helpers.storage_class import storage_class_of
 
-STORAGE_RESOURCES = (PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES)
+
+class _DelayedClaim(Struct, frozen=True):
+    """A claim that waits for its first consumer."""
+
+    claim: Obj
+    storage_class: Obj
+    reserved: Obj | None
+    # Whether a free volume matches it, on any node.
+    has_candidates: bool
 
 
 class PodVolumeClaims:
     """The claims of one pod (PodVolumeClaims). If `prefilter_error` is set, no node is feasible."""
 
-    def __init__(self, pod: Obj, informers: Informers) -> None:
-        self._informers = informers
+    def __init__(self, pod: Obj, informers: Informers, assumed: set[str]) -> None:
+        """`assumed` names the volumes that have been chosen for a claim, and that the cache still shows as free."""
+        self._informers, self._assumed = informers, assumed
         self._bound_volumes: list[Obj | None] = []
-        # Each claim that waits for its first consumer, its class, and the volumes that match it, best first.
-        self._delayed: list[tuple[Obj, Obj, list[Obj]]] = []
+        self._delayed: list[_DelayedClaim] = []
         self.read_write_once_pod: list[tuple[str, str]] = []
         self._has_unbound = False
         volumes = pod["spec"].get("volumes", ())
@@ -54,9 +67,17 @@ class PodVolumeClaims:
         return not self._delayed
 
     @property
-    def allow_any_node(self) -> bool:
-        are_portable = all(volume and "nodeAffinity" not in volume["spec"] for volume in self._bound_volumes)
-        return are_portable and not (self.prefilter_error or self._delayed or self.read_write_once_pod)
+    def delayed_classes(self) -> list[str]:
+        return [storage_class_of(delayed.claim) for delayed in self._delayed]
+
+    def signature(self) -> bytes:
+        """A fingerprint of all in the claims that decides where the pod fits."""
+        bound = [volume and volume["spec"].get("nodeAffinity", {}) for volume in self._bound_volumes]
+        delayed = [
+            (entry.claim["spec"], annotations_of(entry.claim).get(SELECTED_NODE), entry.reserved)
+            for entry in self._delayed
+        ]
+        return encode((self.prefilter_error, bound, delayed, self.delayed_classes, self.read_write_once_pod))
 
     def filter_reasons(self, node: Obj) -> list[str]:
         reasons = []
@@ -70,13 +91,21 @@ class PodVolumeClaims:
 
     async def bind(self, node: Obj, ctx: ReconcileContext) -> None:
         """Reserves a volume for each delayed claim, or tells its provisioner the node. The binder does the rest."""
-        for claim, volume in list(self._find_volumes(node)):
-            if volume is None and SELECTED_NODE not in annotations_of(claim):
-                await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations={SELECTED_NODE: name_of(node)})
-            elif volume and "claimRef" not in volume["spec"]:
-                metadata = {"resourceVersion": version_of(volume), "annotations": {BOUND_BY_CONTROLLER: "yes"}}
-                patch = {"metadata": metadata, "spec": {"claimRef": object_reference(claim)}}
-                await ctx.api.patch(PERSISTENT_VOLUMES.ref(volume), patch)
+        choices = list(self._find_volumes(node))
+        unwritten = {name_of(volume) for _, volume in choices if volume and "claimRef" not in volume["spec"]}
+        self._assumed |= unwritten
+        try:
+            for claim, volume in choices:
+                if volume is None and SELECTED_NODE not in annotations_of(claim):
+                    selection = {SELECTED_NODE: name_of(node)}
+                    await patch_metadata(PERSISTENT_VOLUME_CLAIMS, claim, ctx, annotations=selection)
+                elif volume and name_of(volume) in unwritten:
+                    metadata = {"resourceVersion": version_of(volume), "annotations": {BOUND_BY_CONTROLLER: "yes"}}
+                    patch = {"metadata": metadata, "spec": {"claimRef": object_reference(claim)}}
+                    await ctx.api.patch(PERSISTENT_VOLUMES.ref(volume), patch)
+                    unwritten.remove(name_of(volume))
+        finally:
+            self._assumed -= unwritten
 
     def _add_claim(self, pod: Obj, volume: Obj) -> str:
         """Sorts the claim of one volume into bound, delayed or unbound. Returns why the pod cannot use it, if so."""
@@ -97,23 +126,30 @@ class PodVolumeClaims:
         storage_class = class_of(claim, self._informers) or {}
         if phase == "Bound" and spec.get("volumeName"):
             self._bound_volumes.append(self._informers[PERSISTENT_VOLUMES].get("", spec["volumeName"]))
-        elif storage_class.get("volumeBindingMode") == "WaitForFirstConsumer":
-            self._delayed.append((claim, storage_class, self._candidates(claim)))
+        elif binds_late(storage_class):
+            reserved = reserved_volume(claim, self._informers)
+            may_choose = not reserved and SELECTED_NODE not in annotations_of(claim)
+            has_candidates = may_choose and any(free_volumes(claim, None, self._informers))
+            self._delayed.append(_DelayedClaim(claim, storage_class, reserved, has_candidates))
         else:
             self._has_unbound = True
         return ""
 
-    def _candidates(self, claim: Obj) -> list[Obj]:
-        if reserved := reserved_volume(claim, self._informers):
-            return [reserved]
-        return [] if SELECTED_NODE in annotations_of(claim) else free_volumes(claim, self._informers)
+    def _candidates(self, delayed: _DelayedClaim, node: Obj) -> Iterator[Obj]:
+        """Best first."""
+        if delayed.reserved and is_accessible_from(delayed.reserved, node):
+            yield delayed.reserved
+        elif delayed.has_candidates:
+            yield from (
+                pv for pv in free_volumes(delayed.claim, node, self._informers) if name_of(pv) not in self._assumed
+            )
 
     def _find_volumes(self, node: Obj) -> Iterator[tuple[Obj, Obj | None]]:
         """Each delayed claim that this node can serve, with its volume, or None if one must be provisioned."""
         taken, name = set[str](), name_of(node)
-        for claim, storage_class, candidates in self._delayed:
-            usable = (pv for pv in candidates if name_of(pv) not in taken and is_accessible_from(pv, node))
-            if volume := next(usable, None):
+        for delayed in self._delayed:
+            claim, storage_class = delayed.claim, delayed.storage_class
+            if volume := next((pv for pv in self._candidates(delayed, node) if name_of(pv) not in taken), None):
                 taken.add(name_of(volume))
                 yield claim, volume
             elif _can_provision(storage_class, node) and annotations_of(claim).get(SELECTED_NODE, name) == name:

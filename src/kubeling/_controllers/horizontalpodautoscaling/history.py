@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from kubeling._apimachinery.selectors import Selector
-
 SYNC_PERIOD = timedelta(seconds=15)
 
 
 class AutoscalerHistory:
-    """The recent recommendations and changes of scale of one autoscaler, and the selector of its pods."""
+    """The recent recommendations and changes of scale of one autoscaler."""
 
     def __init__(self, uid: str, now: datetime) -> None:
         self.uid = uid
         # When the present sync was due. Times count from that, so that a late sync cannot stretch a period.
         self.now = now
-        self.selector: Selector | None = None
         # When each count was last recommended, and what the latest sync recommended, if anything.
         self._recommended: dict[int, datetime] = {}
         self._latest: int | None = None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from kubeling._apimachinery.objects import Obj, uid_of
+from kubeling._apimachinery.resources import Ref
+from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import ReconcileContext, Requeue
 from kubeling._controllers.horizontalpodautoscaling.history import SYNC_PERIOD, AutoscalerHistory
 from kubeling._controllers.horizontalpodautoscaling.sync import AutoscalerSync
+from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._helpers.autoscalers import PathReader
 
 
@@ -16,22 +17,22 @@ class SyncSchedule:
 
     def __init__(self, read: PathReader | None) -> None:
         self._read = read
-        # By namespace, then by name.
-        self._histories = defaultdict[str, dict[str, AutoscalerHistory]](dict)
+        self._histories: dict[Ref, AutoscalerHistory] = {}
+        # The selector of each autoscaler's pods, as its last sync found it.
+        self._selectors = MultiIndex[Ref, Selector]()
 
     async def reconcile(self, autoscaler: Obj, ctx: ReconcileContext) -> Requeue:
-        histories, now = self._histories[ctx.ref.namespace], ctx.clock.now()
-        history = histories.get(ctx.ref.name)
+        history, now = self._histories.get(ctx.ref), ctx.clock.now()
         if history is None or history.uid != uid_of(autoscaler):
-            history = histories[ctx.ref.name] = AutoscalerHistory(uid_of(autoscaler), now)
+            history = self._histories[ctx.ref] = AutoscalerHistory(uid_of(autoscaler), now)
+            self._selectors.remove(ctx.ref)
         is_steady = (
-            history.begin_sync(now) and await AutoscalerSync(autoscaler, history, histories, ctx, self._read).run()
+            history.begin_sync(now)
+            and await AutoscalerSync(autoscaler, history, self._selectors, ctx, self._read).run()
         )
         # A steady autoscaler only looks for changes, so a clock that is advanced need not stop for each of its syncs.
         return Requeue(history.now + SYNC_PERIOD, is_poll=is_steady)
 
     async def forget(self, ctx: ReconcileContext) -> None:
-        histories = self._histories[ctx.ref.namespace]
-        histories.pop(ctx.ref.name, None)
-        if not histories:
-            del self._histories[ctx.ref.namespace]
+        self._histories.pop(ctx.ref, None)
+        self._selectors.remove(ctx.ref)

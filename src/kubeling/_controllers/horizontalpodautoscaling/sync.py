@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from kubeling._apimachinery.api import Discovery
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import ConflictError, KubelingError
 from kubeling._apimachinery.objects import Obj, edited, labels_of, version_of
-from kubeling._apimachinery.resources import PODS
+from kubeling._apimachinery.resources import PODS, Ref
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controllers.horizontalpodautoscaling.adapter_client import AdapterClient
@@ -19,6 +19,7 @@ from kubeling._controllers.horizontalpodautoscaling.metrics import MetricFailure
 from kubeling._controllers.horizontalpodautoscaling.replica_calculator import is_initializing
 from kubeling._controllers.horizontalpodautoscaling.target import ScaleTarget, read_target, write_replicas
 from kubeling._controllers.util.controllerutil import condition, write_status
+from kubeling._controllers.util.indexers import MultiIndex, keys_selecting, select, selector_keys
 from kubeling._helpers.autoscalers import PathReader
 
 _ABLE, _ACTIVE = "AbleToScale", "ScalingActive"
@@ -35,12 +36,12 @@ class AutoscalerSync:
         self,
         autoscaler: Obj,
         history: AutoscalerHistory,
-        in_namespace: Mapping[str, AutoscalerHistory],
+        selectors: MultiIndex[Ref, Selector],
         ctx: ReconcileContext,
         read: PathReader | None,
     ) -> None:
         self._autoscaler, self._spec, self._ctx = autoscaler, autoscaler["spec"], ctx
-        self._history, self._in_namespace, self._read = history, in_namespace, read
+        self._history, self._selectors, self._read = history, selectors, read
         self._status: Obj = {**autoscaler["status"]}
         self._pods: Sequence[Obj] = ()
         self._has_scaled = False
@@ -131,15 +132,16 @@ class AutoscalerSync:
             self._warn("SelectorRequired", "selector is required")
             self._set(_ACTIVE, False, "InvalidSelector", "the HPA target's scale is missing a selector")
             raise _NoRecommendationError("selector is required")
-        self._history.selector, namespace = selector, self._ctx.ref.namespace
-        self._pods = [
-            pod for pod in self._ctx.informers[PODS].in_namespace(namespace) if selector.matches(labels_of(pod))
-        ]
-        selecting = [
-            f"{namespace}/{name}"
-            for name, history in self._in_namespace.items()
-            if history.selector and any(history.selector.matches(labels_of(pod)) for pod in self._pods)
-        ]
+        namespace, selectors = self._ctx.ref.namespace, self._selectors
+        selectors.put(self._ctx.ref, selector, selector_keys(selector, namespace))
+        self._pods = select(selector, namespace, self._ctx.informers[PODS])
+        selecting = {
+            f"{namespace}/{ref.name}"
+            for labels in map(labels_of, self._pods)
+            for key in keys_selecting(labels, namespace, selectors.count)
+            for ref, other in selectors.find(key).items()
+            if other.matches(labels)
+        }
         if len(selecting) > 1:
             message = f"pods by selector {selector} are controlled by multiple HPAs: [{' '.join(sorted(selecting))}]"
             self._warn("AmbiguousSelector", message)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Generic, TypeVar
 
 from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
@@ -24,13 +25,32 @@ def by_label(obj: Obj) -> list[LabelKey]:
 
 def select(selector: Selector, namespace: str, cache: Cache, index: Index = by_label) -> list[Obj]:
     """The objects in a namespace that a selector matches."""
-    fewest = min((cache.find(index, key) for key in _required_labels(selector, namespace)), key=len)
+    keys: list[LabelKey] = [(namespace, *label) for label in selector.exact_labels()] or [(namespace,)]
+    fewest = min((cache.find(index, key) for key in keys), key=len)
     return [obj for obj in fewest if selector.matches(labels_of(obj))]
 
 
-def selector_key(selector: Selector, namespace: str) -> LabelKey:
-    """One key under which `by_label` files every object that this selector matches."""
-    return _required_labels(selector, namespace)[0]
+def selector_keys(selector: Selector, scope: Hashable) -> list[Hashable]:
+    """The index keys under which `keys_selecting` finds a selector: each prefix of its exact labels, and their end.
+
+    They form a trie, so that selectors which share some labels, as those of one release do, are still told apart.
+    """
+    paths: list[tuple[Hashable, ...]] = [(scope,)]
+    for label in selector.exact_labels():
+        paths.append((*paths[-1], label))
+    return [*paths, (*paths[-1], None)]
+
+
+def keys_selecting(
+    labels: Mapping[str, str], scope: Hashable, is_in_use: Callable[[Hashable], object]
+) -> list[Hashable]:
+    """The index keys of the selectors in a scope, such as a namespace, whose exact labels are all among these."""
+    if not is_in_use((scope,)):
+        return []
+    paths: list[tuple[Hashable, ...]] = [(scope,)]
+    for label in sorted(labels.items()):
+        paths += [longer for path in paths if is_in_use(longer := (*path, label))]
+    return [(*path, None) for path in paths]
 
 
 class SelectorIndex:
@@ -40,24 +60,20 @@ class SelectorIndex:
         self._resource, self._selector_of = resource, selector_of
 
     def selecting(self, obj: Obj, informers: Informers) -> Iterator[Obj]:
-        for key in by_label(obj):
-            for holder in informers[self._resource].find(self._by_selector, key):
+        find = partial(informers[self._resource].find, self._by_selector)
+        for key in keys_selecting(labels_of(obj), namespace_of(obj), find):
+            for holder in find(key):
                 if (selector := self._selector_of(holder)) is not None and selector.matches(labels_of(obj)):
                     yield holder
 
-    def _by_selector(self, holder: Obj) -> list[LabelKey]:
+    def _by_selector(self, holder: Obj) -> list[Hashable]:
         selector = self._selector_of(holder)
-        return [] if selector is None else [selector_key(selector, namespace_of(holder))]
+        return [] if selector is None else selector_keys(selector, namespace_of(holder))
 
 
 def selector_at(holder: Obj, key: str) -> Selector | None:
     """The LabelSelector in a field, or None if the field is null. A null selector matches nothing."""
     return None if holder.get(key) is None else Selector.of(holder[key])
-
-
-def _required_labels(selector: Selector, namespace: str) -> list[LabelKey]:
-    exact = (term for term in selector.requirements if term.operator in ("=", "in") and len(term.values) == 1)
-    return [(namespace, term.key, term.values[0]) for term in exact] or [(namespace,)]
 
 
 class MultiIndex(Generic[K, V]):

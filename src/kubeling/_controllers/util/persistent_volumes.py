@@ -1,4 +1,4 @@
-"""What the volume controllers and the scheduler share: which volumes match a claim, and which pods use it."""
+"""What the volume controllers and the scheduler share: whether a volume matches a claim, and which pods use it."""
 
 from __future__ import annotations
 
@@ -9,28 +9,25 @@ from kubeling._apimachinery.objects import (
     annotations_of,
     dig,
     is_terminating,
-    labels_of,
     name_of,
     namespace_of,
     uid_of,
 )
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import (
-    NODES,
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     PODS,
     STORAGE_CLASSES,
     Ref,
 )
-from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controller_ref_manager import is_controlled_by
 from kubeling._helpers.node_affinity import matches_node_selector
 from kubeling._helpers.pod_resources import claim_names_of
-from kubeling._helpers.pods import is_finished, node_of, phase_of
-from kubeling._helpers.storage_class import storage_class_of
+from kubeling._helpers.pods import is_finished, node_of
+from kubeling._helpers.storage_class import is_marked_default, storage_class_of
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 # The binder chose this object's counterpart, so it may also undo the choice.
@@ -42,9 +39,12 @@ NO_PROVISIONER = "kubernetes.io/no-provisioner"
 SIMULATED_DRIVER = "storage.kubeling.dev"
 
 
+def binds_late(storage_class: Obj | None) -> bool:
+    return bool(dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer")
+
+
 def waits_for_consumer(claim: Obj, storage_class: Obj | None) -> bool:
-    is_delayed = dig(storage_class, "volumeBindingMode") == "WaitForFirstConsumer"
-    return is_delayed and SELECTED_NODE not in annotations_of(claim)
+    return binds_late(storage_class) and SELECTED_NODE not in annotations_of(claim)
 
 
 def capacity_of(volume: Obj) -> Quantity:
@@ -96,7 +96,11 @@ def _claims_used_by(pod: Obj) -> Iterator[tuple[str, str]]:
 
 
 def users_of(claim: Obj, informers: Informers) -> Collection[Obj]:
-    return informers[PODS].find(_claims_used_by, (namespace_of(claim), name_of(claim)))
+    return users_by_name(namespace_of(claim), name_of(claim), informers)
+
+
+def users_by_name(namespace: str, claim_name: str, informers: Informers) -> Collection[Obj]:
+    return informers[PODS].find(_claims_used_by, (namespace, claim_name))
 
 
 def class_of(obj: Obj, informers: Informers) -> Obj | None:
@@ -110,7 +114,7 @@ def claim_named_by(volume: Obj) -> Ref | None:
 
 
 def volumes_naming(claim: Ref, informers: Informers) -> Collection[Obj]:
-    return informers[PERSISTENT_VOLUMES].find(_by_claim_or_class, claim)
+    return informers[PERSISTENT_VOLUMES].find(_by_claim, claim)
 
 
 def reserved_volume(claim: Obj, informers: Informers) -> Obj | None:
@@ -120,25 +124,8 @@ def reserved_volume(claim: Obj, informers: Informers) -> Obj | None:
     return next((volume for volume in reserved if not volume_mismatch(volume, claim, any_class=True)), None)
 
 
-def free_volumes(claim: Obj, informers: Informers) -> list[Obj]:
-    """The available volumes that match a claim: those with the fewest access modes first, and then the smallest."""
-    selector = Selector.of(claim["spec"].get("selector", {}))
-    of_class = informers[PERSISTENT_VOLUMES].find(_by_claim_or_class, storage_class_of(claim))
-    available = (volume for volume in of_class if phase_of(volume) == "Available")
-    matching = (pv for pv in available if not volume_mismatch(pv, claim) and selector.matches(labels_of(pv)))
-    return sorted(matching, key=lambda pv: (len(pv["spec"]["accessModes"]), capacity_of(pv), name_of(pv)))
-
-
-def volume_for(claim: Obj, informers: Informers) -> Obj | None:
-    if (reserved := reserved_volume(claim, informers)) or waits_for_consumer(claim, class_of(claim, informers)):
-        return reserved
-    node = informers[NODES].get("", annotations_of(claim).get(SELECTED_NODE, ""))
-    return next((volume for volume in free_volumes(claim, informers) if is_accessible_from(volume, node)), None)
-
-
-def _by_claim_or_class(volume: Obj) -> tuple[Ref | str]:
-    """A reserved volume is indexed by its claim, and a free one by its class."""
-    return (claim_named_by(volume) or storage_class_of(volume),)
+def _by_claim(volume: Obj) -> tuple[Ref, ...]:
+    return (claim,) if (claim := claim_named_by(volume)) else ()
 
 
 def _by_volume_or_class(claim: Obj) -> tuple[tuple[str, str]]:
@@ -153,15 +140,13 @@ def _claims_by_key(informers: Informers, *key: str) -> Iterator[Ref]:
 
 def _claims_of_volume(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
     yield from _claims_by_key(informers, "volume", event.ref.name)
-    for volume in event.sides:
-        claim = claim_named_by(volume)
-        yield from [claim] if claim else _claims_by_key(informers, "class", storage_class_of(volume))
+    yield from filter(None, map(claim_named_by, event.sides))
 
 
 def _claims_of_class(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    """The class may be, or have been, the default for the claims that name no class."""
-    for name in (event.ref.name, ""):
-        yield from _claims_by_key(informers, "class", name)
+    yield from _claims_by_key(informers, "class", event.ref.name)
+    if any(map(is_marked_default, event.sides)):
+        yield from _claims_by_key(informers, "class", "")
 
 
 def _claims_of_pod(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
@@ -174,4 +159,5 @@ def _claims_of_pod(event: InformerEvent, _informers: Informers) -> Iterator[Ref]
 
 
 CLAIM_USERS_WATCH = Watch(PODS, _claims_of_pod, skip_if_empty=PERSISTENT_VOLUME_CLAIMS)
+# They queue the claims that name the object, or that it names. A free volume queues none.
 VOLUME_AND_CLASS_WATCHES = (Watch(PERSISTENT_VOLUMES, _claims_of_volume), Watch(STORAGE_CLASSES, _claims_of_class))

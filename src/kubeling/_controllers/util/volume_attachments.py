@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
 
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of, namespace_of
@@ -91,6 +91,10 @@ def attachments_of(volume_name: str, informers: Informers) -> list[Obj]:
     return list(informers[VOLUME_ATTACHMENTS].find(_by_volume, volume_name))
 
 
+def attachments_on(node: str, volume_name: str, informers: Informers) -> Collection[Obj]:
+    return informers[VOLUME_ATTACHMENTS].find(_by_volume, (volume_name, node))
+
+
 def pods_using(volume: Obj, informers: Informers) -> Iterator[Obj]:
     claim = (ref := claim_named_by(volume)) and informers.get(ref)
     if claim and dig(claim, "status", "phase") == "Bound" and claim["spec"].get("volumeName") == name_of(volume):
@@ -101,5 +105,7 @@ def _by_disk(volume: Obj) -> tuple[Disk, ...]:
     return (disk,) if (disk := disk_of(volume)) else ()
 
 
-def _by_volume(attachment: Obj) -> tuple[str, ...]:
-    return (volume_name_of(attachment),) if is_controllers(attachment) else ()
+def _by_volume(attachment: Obj) -> tuple[Hashable, ...]:
+    """By the volume's name, alone and with the node's."""
+    name = volume_name_of(attachment)
+    return (name, (name, attachment["spec"]["nodeName"])) if is_controllers(attachment) else ()

@@ -19,12 +19,17 @@ from kubeling._apimachinery.objects import (
     owners_of,
     uid_of,
 )
-from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, NAMESPACES, Ref, Resource
+from kubeling._apimachinery.resources import EVENTS, Ref
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers, never
-from kubeling._controllers.util.controllerutil import delete_unchanged, patch_metadata, read_live, remove_finalizer
-from kubeling._util.concurrency import in_batches
+from kubeling._controllers.garbagecollector.orphan import Orphaner
+from kubeling._controllers.util.controllerutil import (
+    delete_unchanged,
+    patch_metadata,
+    read_live,
+    remove_finalizer,
+)
 
 # An owner that is deleted before its kind is listed never enters the cache, so its dependents poll for it.
 _UNCACHED_OWNER_PERIOD = timedelta(seconds=5)
@@ -70,6 +75,7 @@ class _GarbageCollector:
         # The owners that were deleted while they had dependents, and whether a read has confirmed it. If the owner's
         # kind is gone too, no read can confirm it.
         self._deleted_owners: dict[str, bool] = {}
+        self._orphaner = Orphaner()
 
     def process_event(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         old, new, uid = event.old, event.new, uid_of(event.latest)
@@ -85,6 +91,7 @@ class _GarbageCollector:
             self._waiting[uid] = event.ref
         else:
             self._waiting.pop(uid, None)
+        self._orphaner.note(event.latest, is_orphaning=ORPHAN_FINALIZER in finalizers)
         if new:
             self._deleted_owners.pop(uid, None)
         elif uid in self._dependents:
@@ -117,7 +124,7 @@ class _GarbageCollector:
 
     async def reconcile(self, obj: Obj, ctx: ReconcileContext) -> Requeue | None:
         if _is_deleted_with(obj, ORPHAN_FINALIZER):
-            await _orphan_dependents(obj, ctx)
+            await self._orphaner.release_dependents(obj, self._dependents.get(uid_of(obj), ()), ctx)
             # The object's controller may have written a status meanwhile, and a conflict would repeat every list.
             if (live := await read_live(ctx.ref, ctx)) and uid_of(live) == uid_of(obj):
                 await remove_finalizer(ctx.ref.resource, live, ORPHAN_FINALIZER, ctx)
@@ -185,8 +192,13 @@ class _NamespacedOwnerError(Exception):
 
 
 def _is_in_another_namespace(ref: Ref, uid: str, informers: Informers) -> bool:
-    others = (name for name in map(name_of, informers[NAMESPACES].all()) if ref.namespace not in ("", name))
-    return any(uid_of(obj) == uid for name in others if (obj := informers.get(ref._replace(namespace=name))))
+    informer = informers.informer(ref.resource)
+    namesakes = informer.cache.find(_by_name_and_uid, (ref.name, uid)) if informer and ref.namespace else ()
+    return any(namespace_of(obj) != ref.namespace for obj in namesakes)
+
+
+def _by_name_and_uid(obj: Obj) -> tuple[tuple[str, str]]:
+    return ((name_of(obj), uid_of(obj)),)
 
 
 def _report_invalid_namespace(reference: Obj, dependent: Obj, ctx: ReconcileContext) -> None:
@@ -194,30 +206,6 @@ def _report_invalid_namespace(reference: Obj, dependent: Obj, ctx: ReconcileCont
     owner = f"[{kind}, namespace: {namespace}, name: {reference['name']}, uid: {reference['uid']}]"
     message = f"ownerRef {owner} does not exist in namespace {quote(namespace)}"
     ctx.events.warning(dependent, "OwnerRefInvalidNamespace", message)
-
-
-async def _orphan_dependents(owner: Obj, ctx: ReconcileContext) -> None:
-    """Lists from the server, since a dependent that no cache has seen yet would be collected with its owner."""
-    uid, namespace = uid_of(owner), namespace_of(owner)
-
-    async def dependents(resource: Resource) -> list[tuple[Resource, Obj]]:
-        items = (await ctx.api.list(resource, namespace)).items
-        return [(resource, obj) for obj in items if any(reference["uid"] == uid for reference in owners_of(obj))]
-
-    async def release(dependent: tuple[Resource, Obj]) -> None:
-        resource, obj = dependent
-        others = [reference for reference in owners_of(obj) if reference["uid"] != uid]
-        with contextlib.suppress(NotFoundError):
-            await patch_metadata(resource, obj, ctx, ownerReferences=others or None)
-
-    discovery = await ctx.api.discover()
-    # A dependent on a server that is down would be collected when that is back. The metrics APIs store no objects.
-    if unknown := sorted(name for name in discovery.failures if not name.partition("/")[0].endswith("metrics.k8s.io")):
-        raise KubelingError(f"it may have dependents in {', '.join(unknown)}, whose API server does not answer")
-    served = discovery.preferred("list", "watch", "delete")
-    resources = [kind for kind in served if (kind.namespaced or not namespace) and kind not in (EVENTS, EVENTS_V1)]
-    listings = await in_batches(dependents, resources, slow_start=True)
-    await in_batches(release, [dependent for listing in listings for dependent in listing])
 
 
 def _may_matter(event: InformerEvent) -> bool:
@@ -232,7 +220,6 @@ def garbage_collector() -> Controller:
         reconcile=collector.reconcile,
         predicate=never,
         watches=(Watch(EVERY_RESOURCE, collector.process_event, _may_matter),),
-        reads=(NAMESPACES,),
         workers=128,
         component="garbage-collector-controller",
     )
