@@ -1,6 +1,7 @@
 """A server that runs out of disk or of descriptors, or may not write to its folder."""
 
 import contextlib
+import gzip
 import json
 import resource
 import subprocess
@@ -77,6 +78,27 @@ def test_a_read_only_folder_stops_a_start_and_not_a_running_server(unshare, tmp_
     folder.chmod(0o700)
     with up(folder) as server, Session(server.kubeconfig) as call:
         assert [call.code(f"{MAPS}/{name}") for name in ("read-only", "no", "again")] == [200, 404, 200]
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_read_only_disk_can_be_backed_up(ending, unshare, tmp_path):
+    folder, backup = tmp_path / "data", tmp_path / "backup"
+    with up(folder) as server, Session(server.kubeconfig) as call:
+        call("POST", MAPS, config_map("kept"))
+        if ending == "stop":
+            server.stop()
+    read_only = [*unshare, "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', folder]
+    subprocess.run([*read_only, *KUBELING, "backup", backup, "--data-dir", folder], check=True, timeout=60)
+    assert b'"name":"kept"' in gzip.decompress(backup.read_bytes())
+
+
+def test_a_command_whose_output_finds_no_room_says_so(cluster, tmp_path):
+    (tmp_path / "new.json").write_text(json.dumps(config_map("new")))
+    for arguments, status in ((["get", "nodes"], 1), (["diff", "-f", tmp_path / "new.json"], 2)):
+        with Path("/dev/full").open("w") as full:
+            command = [*KUBELING, *arguments, "--kubeconfig", cluster.kubeconfig]
+            done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, timeout=60)
+        assert (done.returncode, done.stderr) == (status, "Error: No space left on device\n")
 
 
 def test_no_descriptors_left(tmp_path):

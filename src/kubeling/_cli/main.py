@@ -11,6 +11,7 @@ import click
 
 from kubeling import __version__
 from kubeling._apimachinery.errors import KubelingError
+from kubeling._apimachinery.shortage import shortage_in
 from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.parameters import Group
 
@@ -121,6 +122,13 @@ class _RootGroup(Group):
             return super().invoke(ctx)
         except KubelingError as error:
             raise click.ClickException(printable_lines(str(error))) from None
+        except (OSError, ImportError) as error:
+            if not (shortage := shortage_in(error)):
+                raise
+            failure = click.ClickException(shortage)
+            # From `diff`, one means that there are differences.
+            failure.exit_code += ctx.invoked_subcommand == "diff"
+            raise failure from None
 
 
 @click.group(cls=_RootGroup, context_settings={"help_option_names": ["-h", "--help"]})

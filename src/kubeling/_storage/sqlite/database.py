@@ -98,7 +98,7 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
     try:
         acknowledged = _acknowledged_revision(path)
         with (
-            contextlib.nullcontext("mode=ro") if is_live else _unmodified(path) as mode,
+            _unmodified(path, is_live) as mode,
             contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as connection,
         ):
             connection.execute("BEGIN")
@@ -119,10 +119,14 @@ def reading(path: Path, *, is_live: bool = False) -> Iterator[Contents]:
 
 
 @contextlib.contextmanager
-def _unmodified(path: Path) -> Iterator[str]:
+def _unmodified(path: Path, is_live: bool) -> Iterator[str]:
     """Yields a mode that changes no file. An ordinary reader would make a log, or rebuild the log's index."""
+    # With no log there is no server, and a full or read-only disk would not take a new log.
     if not companion(path, "wal").exists():
         yield "immutable=1"
+        return
+    if is_live:
+        yield "mode=ro"
         return
     index = companion(path, "shm")
     before = index.read_bytes() if index.exists() else None
