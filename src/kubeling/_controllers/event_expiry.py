@@ -20,21 +20,26 @@ _LEAST_PAUSE = timedelta(minutes=1)
 
 async def _expire_events(namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
     now = ctx.clock.now()
-    events = [(_last_write(event), event) for event in ctx.informers[EVENTS].in_namespace(name_of(namespace))]
+    limit = format_time(now - _LIFETIME)
+    events = [(_last_write(event, limit), event) for event in ctx.informers[EVENTS].in_namespace(name_of(namespace))]
     if not events:
         return None
-    limit = format_time(now - _LIFETIME)
     expired = [event for written, event in events if written <= limit]
     await in_batches(lambda event: delete_unchanged(EVENTS, event, ctx), expired)
     oldest = min((written for written, _ in events if written > limit), default=limit)
     return Requeue(at=max(parse_time(oldest) + _LIFETIME, now + _LEAST_PAUSE))
 
 
-def _last_write(event: Obj) -> str:
-    """The server's latest timestamp, which sorts as text. An Event's own times are whatever its writer said."""
+def _last_write(event: Obj, limit: str) -> str:
+    """The server's latest timestamp, which sorts as text. An Event's own times are whatever its writer said.
+
+    For an Event that was created after `limit`, and so cannot have expired, it is the time of the first write.
+    """
     metadata = event["metadata"]
+    if (created := metadata["creationTimestamp"]) > limit:
+        return str(created)
     stamps: list[str] = [entry.get("time") or "" for entry in metadata.get("managedFields", ())]
-    return max([*stamps, metadata["creationTimestamp"]])
+    return max([*stamps, str(created)])
 
 
 def _first_event(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
