@@ -16,6 +16,7 @@ from tests.toolkit.objects import (
     living,
     namespace,
     node_port,
+    note,
     pod,
     role,
     secret,
@@ -23,8 +24,10 @@ from tests.toolkit.objects import (
     stream,
     thing,
     widget,
+    with_pod,
     workload,
 )
+from tests.toolkit.releases import argo, hook
 
 pytestmark = everywhere
 
@@ -62,11 +65,14 @@ def guard(client, resource, verdict):
     def answer(_, review):
         calls.append(review)
         reason = verdict(review["request"]["object"])
-        return webhooks.response_to(review, **({"allowed": False, "status": {"message": reason}} if reason else {}))
+        # This is how a webhook that was made with kubebuilder reports an invalid field.
+        causes = [{"reason": "FieldValueInvalid", "field": "spec", "message": reason}]
+        status = {"message": reason, "code": 422, "reason": "Invalid", "details": {"causes": causes}}
+        return webhooks.response_to(review, **({"allowed": False, "status": status} if reason else {}))
 
     calls, home = [], client.namespace
     with webhooks.webhook(answer) as server:
-        hook = {
+        entry = {
             "name": "guard.example.com",
             "clientConfig": server.client_config(),
             "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
@@ -75,7 +81,7 @@ def guard(client, resource, verdict):
             "admissionReviewVersions": ["v1"],
         }
         made = client.create(
-            thing("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", home, webhooks=[hook])
+            thing("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", home, webhooks=[entry])
         )
         try:
             while not calls:
@@ -260,10 +266,57 @@ def test_no_right_is_needed_to_prune_what_is_kept(client, acting_as, home):
 
 def test_a_run_may_use_the_rights_that_it_grants(client, acting_as, home):
     rules = role("granter", ["roles", "rolebindings"])
-    rules["rules"] += role("", ["*"], READ)["rules"]
+    rules["rules"] += role("", ["configmaps", "deployments"], READ)["rules"]
     client.apply([rules, binding("granter", "Role", "granter", user=home)])
     granter, web = acting_as(home, "cm"), workload("Deployment", "web", 0)
-    others = [role("deployer", ["deployments"]), binding("deployer", "Role", "deployer", user=home)]
+    others = [role("deployer", ["deployments", "services"]), binding("deployer", "Role", "deployer", user=home)]
     assert len(problems(granter, [role("reader", ["pods"], READ), web])) == 1
     assert living(client, "roles") == {"granter"}
-    assert actions(granter.apply([*others, web]))["Deployment/web"] == "created"
+    assert set(actions(granter.apply([*others, web, service("unreadable")])).values()) == {"created"}
+    client.apply(job := workload("Job", "hidden", 0))
+    others[0] = role("deployer", ["jobs"])
+    assert str(problems(granter, [*others, job])[0]).endswith("the right to read it: run it again")
+    assert set(actions(granter.apply([*others, job])).values()) == {"unchanged"}
+
+
+def test_a_missing_namespace_is_left_to_the_write_only_after_a_wait(client, widgets):
+    operator, lost = workload("Deployment", "operator", 0), widget(widgets, "lost", namespace="nowhere")
+    assert isinstance(problems(client, [operator, lost])[0], kubeling.NotFoundError)
+    assert living(client, "deploy") == set()
+    changes = client.apply([operator, argo(lost, wave=1)], dry_run="server")
+    assert note(changes, "lost").startswith("not checked, as deployment.apps/operator")
+
+
+def test_a_webhook_whose_server_is_not_ready_counts_only_in_its_own_wave(client, home):
+    entry = {
+        "name": "down.example.com",
+        "clientConfig": {"service": {"namespace": home, "name": "absent"}},
+        "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": home}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    down = thing("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", home, webhooks=[entry])
+    client.apply([server := workload("Deployment", "server"), down])
+    try:
+        with contextlib.suppress(kubeling.ApiError):
+            while client.create(secret("probe"), dry_run="server"):
+                pass
+        assert "failed calling webhook" in str(problems(client, [server, down, secret("key")])[0])
+        changes = client.apply([server, down, argo(secret("key"), wave=1)], dry_run="server")
+        assert note(changes, "key") == f"not checked, as deployment.apps/server in {home} comes first"
+    finally:
+        client.delete(down)
+
+
+@pytest.mark.parametrize(("verb", "is_left_to_the_write"), [("delete", True), ("get", False)])
+def test_a_hook_may_delete_what_cannot_be_changed(client, verb, is_left_to_the_write):
+    robot = {"kind": "ServiceAccount", "name": "robot"}
+    rights = [account("robot"), role("clean", ["jobs"], [verb]), binding("clean", "Role", "clean", subject=robot)]
+    client.apply([*rights, workload("Job", "seed", 0)])
+    cleaner = hook(with_pod(workload("Job", "clean"), serviceAccountName="robot"), "pre-upgrade")
+    changed = [*rights, cleaner, workload("Job", "seed", 0, image="app:2")]
+    if is_left_to_the_write:
+        assert note(client.apply(changed, dry_run="server"), "seed").endswith("runs first")
+    else:
+        assert "is immutable" in str(problems(client, changed)[0])

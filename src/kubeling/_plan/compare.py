@@ -17,10 +17,12 @@ from kubeling._plan.sandbox import SimulatedRun
 from kubeling._toolkit.apply.applyset import ID, ApplySetRecord
 from kubeling._toolkit.apply.hook_runner import HOLDS_DATA
 from kubeling._toolkit.apply.prune_plan import is_history
+from kubeling._toolkit.apply.sender import REPLACED
 from kubeling._toolkit.changes import Change, change_to, essence, masked, target_of
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.wait.readiness import count, wanted_replicas
 from kubeling._toolkit.why.unready import verdict_on
+from kubeling._util.concurrency import flatten
 
 Objects = Mapping[str, ResourceObject]
 
@@ -35,7 +37,7 @@ class Comparison:
         self._copy, self._start, self._baseline, self.run = copy, start, baseline, run
         self._reported = {
             uid_of(obj): change
-            for change in run.reported
+            for change in flatten(map(_as_single_writes, run.reported))
             if change.action in _CAUSES and not is_hook_clean_up(change) and (obj := change.before or change.after)
         }
         self._hooks = {(change.namespace, change.target) for change in run.reported if is_hook_run(change)}
@@ -174,7 +176,7 @@ class Comparison:
         reported, is_deletion = self._reported.get(entry.uid), action not in (result.CREATED, result.CHANGED)
         if reported and is_deletion == (reported.after is None):
             cause = _CAUSES[reported.action]
-            note = reported.note if is_hook_run(reported) else cause
+            note = reported.note if is_hook_run(reported) or reported.note.startswith(REPLACED) else cause
         elif is_deletion and (along := self._taken_along(entry, self.removed)):
             cause, note = along
         elif ID in labels_of(entry.object):
@@ -192,6 +194,17 @@ def root_of(entry: ResourceObject, objects: Objects) -> ResourceObject:
         entry = objects[uid]
         seen.add(uid)
     return entry
+
+
+def _as_single_writes(change: Change) -> list[Change]:
+    """A replacement is the deletion of one object and the creation of another."""
+    if change.action != REPLACED:
+        return [change]
+    note = f"{REPLACED}: {change.note}"
+    return [
+        replace(change, action=result.DELETED, note=note, after=None),
+        replace(change, action=result.CREATED, note=note, before=None),
+    ]
 
 
 def _lives(objects: Objects, uid: str) -> bool:

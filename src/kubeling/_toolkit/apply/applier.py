@@ -196,6 +196,8 @@ class Applier:
         # The dry run has brought the server's warnings already.
         sender = replace(sender, op=self.op.sweeping()) if checked and checked.is_checked else sender
         try:
+            if self.unreadable.pop(item.ref, None) and item.ref not in self.live:
+                await sender.require_absent(item)
             sent = await sender.send(item, self.live.get(item.ref), is_transient)
         except (ApiError, RefusedError) as error:
             raise refusal(item, error) from None

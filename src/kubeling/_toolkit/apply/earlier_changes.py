@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.errors import ApiError, ForbiddenError, NotFoundError
 from kubeling._apimachinery.objects import Obj, dig, with_metadata
-from kubeling._apimachinery.resources import NAMESPACES, Ref
+from kubeling._apimachinery.resources import NAMESPACES, SERVICE_ACCOUNTS, Ref
 from kubeling._toolkit.apply.immutable_fields import causes_of, is_immutable
 from kubeling._toolkit.apply.object_apply import UNDECLARED_FIELD, conflicting_managers
 from kubeling._toolkit.changes import describe
@@ -42,12 +42,19 @@ _ABSENT = re.compile(r"not found|not exist|n't exist|must exist|no such|was foun
 _SERVICE_NAMESPACE = re.compile(r"https://[\w-]+\.([\w-]+)\.svc")
 
 
+class Position(NamedTuple):
+    """When a run writes an object. It may wait for programs between two steps, but not between a step's phases."""
+
+    step: int
+    phase: int = 0
+
+
 class PlannedChange(NamedTuple):
-    """An object that the run creates, changes or deletes, and in which of its steps."""
+    """An object that the run creates, changes, deletes or waits for."""
 
     ref: Ref
     object: Obj
-    step: int
+    position: Position
     exists: bool
     is_hook: bool = False
 
@@ -60,10 +67,12 @@ class PlannedChange(NamedTuple):
 
 @dataclass
 class EarlierChanges:
-    """All that a run changes. Whatever is in an object's own step may come before it too."""
+    """All that a run changes. Whatever is in an object's own phase may come before it too."""
 
     op: OperationContext
     changes: Mapping[Ref, PlannedChange]
+    # The whole input, with what is unchanged.
+    declared: Mapping[Ref, Obj]
     _caller: tuple[str, Sequence[str]] | None = None
     _webhooks: list[Obj] | None = None
     _policies: dict[str, Obj | None] = field(default_factory=dict)
@@ -85,19 +94,36 @@ class EarlierChanges:
         if _NO_RIGHT.search(message):
             cause = await self._granting(subject, message, earlier)
         elif conflicting_managers(error) or any(map(is_immutable, causes_of(error))):
-            cause = next(_hooks_that_may_write(subject, earlier), None)
-        elif causes_of(error):
+            cause = next(self._hooks_that_may_write(subject, earlier), None)
+        elif causes_of(error) and not is_from_webhook(error):
             cause = next(_bearing_on_validation(subject, error, earlier), None)
         else:
             cause = home or await self._bearing_on_admission(subject, error, earlier)
         if cause is None:
             return ""
-        state = "runs first" if cause.is_hook else "changes too" if cause.exists else "does not exist yet"
+        state = "runs first" if cause.is_hook else "comes first" if cause.exists else "does not exist yet"
         return f"{describe(cause.ref)} {state}"
 
     def _before(self, subject: PlannedChange, ref: Ref) -> PlannedChange | None:
         change = self.changes.get(ref)
-        return change if change and change.step <= subject.step and ref != subject.ref else None
+        return change if change and change.position <= subject.position and ref != subject.ref else None
+
+    def _hooks_that_may_write(
+        self, subject: PlannedChange, earlier: Sequence[PlannedChange]
+    ) -> Iterator[PlannedChange]:
+        """The hooks whose account may change the subject, as charts have them do to get past an immutable field.
+
+        An account that the input does not make, or a role that it binds and does not have, may have any right.
+        """
+        verbs, kinds = {"*", "delete", "patch", "update"}, {"*", subject.ref.resource.plural}
+        bindings = [ResourceObject(ref.resource, obj) for ref, obj in self.declared.items() if ref.resource in BINDINGS]
+        for hook in (change for change in earlier if change.is_hook and _may_make_objects(change, subject)):
+            for account in (use.ref for use in references(_found(hook)) if use.ref.resource == SERVICE_ACCOUNTS):
+                user = f"system:serviceaccount:{account.namespace}:{account.name}"
+                roles = [self.declared.get(role_of(binding)) for binding in bindings if binds(binding, user, ())]
+                is_foreign = account not in self.declared and account.name != "default"
+                if is_foreign or any(role is None or _covers(role, kinds, verbs) for role in roles):
+                    yield hook
 
     async def _granting(
         self, subject: PlannedChange, message: str, earlier: Sequence[PlannedChange]
@@ -162,6 +188,11 @@ class EarlierChanges:
             return next(usual, None)
 
 
+def is_from_webhook(error: ApiError) -> bool:
+    """A webhook's denial may have the form of a failed validation, although it can depend on other objects."""
+    return bool(_DENIED.search(error.message))
+
+
 def _bearing_on_validation(
     subject: PlannedChange, error: ApiError, earlier: Sequence[PlannedChange]
 ) -> Iterator[PlannedChange]:
@@ -189,7 +220,9 @@ def _bearing_on_plugins(
         is_alike = resource == subject.ref.resource or (subject.ref.resource == resources.PODS and _is_workload(change))
         may_free_quota = "exceeded quota" in reason and change.exists and is_alike
         kind = "quota" if resource == resources.RESOURCE_QUOTAS else resource.kind.lower()
-        if (name in names and kind in letters) or _limits(change, subject) or may_free_quota:
+        # A claim that names no class has the default one.
+        is_named = name in names or resource == resources.STORAGE_CLASSES
+        if (is_named and kind in letters) or _limits(change, subject) or may_free_quota:
             yield change
 
 
@@ -208,23 +241,9 @@ def _bearing_on_webhook(
             yield change
 
 
-def _hooks_that_may_write(subject: PlannedChange, earlier: Sequence[PlannedChange]) -> Iterator[PlannedChange]:
-    """The hooks whose account the input allows to change the subject, as charts do to get past an immutable field."""
-    verbs, kinds = {"*", "delete", "patch", "update"}, {"*", subject.ref.resource.plural}
-    roles = {change.ref: change.object for change in earlier if change.ref.resource in _ROLES}
-    for hook in (change for change in earlier if change.is_hook and _may_make_objects(change, subject)):
-        accounts = (use.ref for use in references(_found(hook)) if use.ref.resource == resources.SERVICE_ACCOUNTS)
-        users = [f"system:serviceaccount:{account.namespace}:{account.name}" for account in accounts]
-        for binding in (_found(change) for change in earlier if change.ref.resource in BINDINGS):
-            if any(binds(binding, user, ()) for user in users):
-                role = roles.get(role_of(binding))
-                if role is None or _covers(role, kinds, verbs):
-                    yield hook
-
-
 def _may_make_objects(change: PlannedChange, subject: PlannedChange) -> bool:
     """Whether it sets a program going before the subject's step: a workload, or a custom object with its operator."""
-    return change.step < subject.step and (_is_workload(change) or _is_custom(change))
+    return change.position.step < subject.position.step and (_is_workload(change) or _is_custom(change))
 
 
 def _is_workload(change: PlannedChange) -> bool:

@@ -10,6 +10,7 @@ from kubeling._apimachinery.errors import ApiError, ForbiddenError, invalid
 from kubeling._apimachinery.field_errors import ROOT
 from kubeling._apimachinery.objects import Obj, dig, edited, with_metadata
 from kubeling._apimachinery.resources import Ref, Resource
+from kubeling._toolkit.apply.earlier_changes import is_from_webhook
 from kubeling._toolkit.apply.immutable_fields import causes_of
 from kubeling._toolkit.operation import OperationContext
 
@@ -29,7 +30,7 @@ async def error_in(op: OperationContext, namespace: str, ref: Ref, manifest: Obj
     except ApiError as error:
         # A pod's resources are completed by its own namespace's limits, and addresses have a check of their own.
         unsure = ("allocate", ".resources") if ref.resource == resources.PODS else ("allocate",)
-        if any(
+        if not is_from_webhook(error) and any(
             not any(word in f"{cause['field']} {cause['message']}" for word in unsure) for cause in causes_of(error)
         ):
             return None if await _may_be_mutated(op, ref.resource) else error

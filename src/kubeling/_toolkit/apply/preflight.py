@@ -11,7 +11,7 @@ from kubeling._apimachinery.objects import dig, same
 from kubeling._apimachinery.resources import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, SERVICES, STATEFUL_SETS, Ref
 from kubeling._toolkit.apply import early_validation, quotas
 from kubeling._toolkit.apply.applier import Applier
-from kubeling._toolkit.apply.earlier_changes import NEW_NAMESPACE, NEW_SCHEMA, EarlierChanges, PlannedChange
+from kubeling._toolkit.apply.earlier_changes import NEW_NAMESPACE, NEW_SCHEMA, EarlierChanges, PlannedChange, Position
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.apply.refusals import refusal
 from kubeling._toolkit.apply.replacement import check_creation
@@ -23,8 +23,10 @@ from kubeling._toolkit.apply.set_checks import SetChecks
 from kubeling._toolkit.delete.stored_data import scale_down_refusal
 from kubeling._toolkit.errors import RefusedError, UsageError, raise_together, reworded
 from kubeling._toolkit.operation import ResourceObject
+from kubeling._toolkit.ordering import in_phases
 from kubeling._toolkit.rest_mapper import definition_of
-from kubeling._util.concurrency import flatten, for_each
+from kubeling._toolkit.wait import conditions
+from kubeling._util.concurrency import for_each
 
 _NOT_SERVED = "its kind is not served yet"
 
@@ -32,7 +34,7 @@ _NOT_SERVED = "its kind is not served yet"
 async def check(run: Applier, steps: Sequence[Sequence[Declared]], hooks: Mapping[Ref, RefusedError | None]) -> None:
     """Leaves in the run, which has read the live objects, what the dry runs have shown.
 
-    `steps` has the objects in the order of their writes. The `hooks` among them are deleted and created again,
+    `steps` has the objects of each of the run's steps. The `hooks` among them are deleted and created again,
     and each comes with the objection to that, if there is one.
     """
     await _Preflight(run, steps, hooks).check()
@@ -51,20 +53,26 @@ class _Preflight:
 
     def __post_init__(self) -> None:
         self.op, self.rights = self.run.op, Rights(self.run.op)
-        self.step_of = {item.ref: step for step, items in reversed([*enumerate(self.steps)]) for item in items}
-        self.items = {item.ref: item for item in flatten(self.steps)}
+        self.items: dict[Ref, Declared] = {}
+        self.positions: dict[Ref, Position] = {}
+        for step, items in enumerate(self.steps):
+            for phase, alike in in_phases(items).items():
+                for item in alike:
+                    self.items[item.ref] = item
+                    self.positions.setdefault(item.ref, Position(step, phase))
 
     async def check(self) -> None:
         run, of_set = self.run, []
         run.sender = replace(run.sender, to_replace=await self._named_for_replacement())
         self.dry_run = run.sender.dry_run()
-        self.problems |= {
-            ref: refusal(self.items[ref], error) for ref, error in run.unreadable.items() if ref in self.items
-        }
+        self.refused |= {ref: error for ref, error in run.unreadable.items() if ref in self.items}
         await self._find_objections()
-        if run.how.deletion.dry_run != "client":
+        if run.how.deletion.dry_run == "client":
+            self.problems |= {ref: refusal(self.items[ref], error) for ref, error in self.refused.items()}
+        else:
             await for_each([item for ref, item in self.items.items() if ref not in self.problems], self._try)
-            self.earlier = EarlierChanges(self.op, {change.ref: change for change in self._changes()})
+            declared = {ref: item.object for ref, item in self.items.items()}
+            self.earlier = EarlierChanges(self.op, {change.ref: change for change in self._changes()}, declared)
             await self._check_addresses()
             await self._check_quotas()
             await for_each([item for ref, item in self.items.items() if ref not in self.problems], self._weigh)
@@ -103,7 +111,7 @@ class _Preflight:
                         self.problems[ref] = loss
 
     async def _try(self, item: Declared) -> None:
-        if not item.served:
+        if not item.served or item.ref in self.refused:
             return
         try:
             if item.ref in self.hooks:
@@ -132,15 +140,20 @@ class _Preflight:
             sent = self.run.checked.get(ref)
             is_definition = ref.resource == CUSTOM_RESOURCE_DEFINITIONS
             has_same_schema = sent and is_definition and same(dig(sent.before, "spec"), sent.after["spec"])
-            if not (sent and sent.action == "unchanged") and not has_same_schema:
-                yield PlannedChange(ref, item.object, self.step_of[ref], ref in self.run.live, ref in self.hooks)
+            position = self.positions[ref]
+            # An earlier run may have applied a wave, and not have seen it become ready.
+            is_awaited = (
+                sent and sent.before and position.step < len(self.steps) - 1 and not conditions.ready(sent.before)
+            )
+            if is_awaited or not ((sent and sent.action == "unchanged") or has_same_schema):
+                yield PlannedChange(ref, item.object, position, ref in self.run.live, ref in self.hooks)
 
     async def _check_addresses(self) -> None:
         checked = self.run.checked
         services = [
             ServiceChange(
                 ref,
-                self.step_of[ref],
+                self.positions[ref],
                 item.object,
                 self.run.live.get(ref),
                 checked[ref].after if ref in checked else None,
@@ -210,7 +223,7 @@ class _Preflight:
                 self.run.checked[ref] = sent._replace(idle_body=None)
 
     def _precedes(self, changed: Ref, ref: Ref) -> bool:
-        return changed in self.earlier.changes and self.step_of[changed] <= self.step_of[ref]
+        return changed in self.earlier.changes and self.positions[changed] <= self.positions[ref]
 
     @cached_property
     def _mutators(self) -> list[Ref]:

@@ -27,8 +27,7 @@ from kubeling._toolkit.history.history import Entry, History, Status
 from kubeling._toolkit.hooks import Action, Stage, hook_of
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext
-from kubeling._toolkit.ordering import in_phases
-from kubeling._util.concurrency import flatten, for_each
+from kubeling._util.concurrency import for_each
 
 
 @dataclass
@@ -91,8 +90,7 @@ class ApplyRun:
         applier, lock, history = self.applier, self.applier.lock, self.input.history
         await self._decide()
         steps = [*self._steps, *self._failure_steps]
-        phases = flatten(in_phases(step.items).values() for step in steps)
-        await preflight.check(applier, phases, self.hooks.made_anew(steps))
+        await preflight.check(applier, [step.items for step in steps], self.hooks.made_anew(steps))
         if not lock or not history or self.how.deletion.dry_run:
             await self._take_steps(None)
             return self.changes

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from kubeling._apimachinery.api import PatchType, WriteOptions
-from kubeling._apimachinery.errors import ApiError, ConflictError, InvalidError
+from kubeling._apimachinery.errors import ApiError, ConflictError, ForbiddenError, InvalidError
 from kubeling._apimachinery.objects import Obj, annotations_of, is_terminating, labels_of, same, version_of, with_value
 from kubeling._apimachinery.resources import Ref
 from kubeling._toolkit import managed_fields
@@ -112,6 +113,16 @@ class Sender:
             if objection := self.objection(item, live):
                 raise objection
         return await self._send(item, live)
+
+    async def require_absent(self, item: Declared) -> None:
+        """For an object that only the run's own grants allow it to read. One that exists has missed every check."""
+        for pause in _PAUSES:
+            with contextlib.suppress(ForbiddenError):
+                await self.op.find(item.ref)
+                break
+            await asyncio.sleep(pause)
+        if await self.op.find(item.ref):
+            raise RefusedError("it exists, and only this run has given you the right to read it: run it again")
 
     async def _send(self, item: Declared, live: Obj | None) -> Sent:
         if self.lock:

@@ -13,6 +13,7 @@ from kubeling._apimachinery.errors import ApiError, ForbiddenError, InvalidError
 from kubeling._apimachinery.field_errors import Invalid
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, with_value
 from kubeling._apimachinery.resources import SERVICES, Ref
+from kubeling._toolkit.apply.earlier_changes import Position
 from kubeling._toolkit.apply.immutable_fields import causes_of
 from kubeling._toolkit.changes import describe
 from kubeling._toolkit.operation import OperationContext
@@ -21,10 +22,10 @@ _ALLOCATED = "is already allocated"
 
 
 class ServiceChange(NamedTuple):
-    """A declared Service, the step that applies it, and its states. `after` is None if no dry run has shown it."""
+    """A declared Service, when it is applied, and its states. `after` is None if no dry run has shown it."""
 
     ref: Ref
-    step: int
+    position: Position
     manifest: Obj
     before: Obj | None
     after: Obj | None
@@ -83,7 +84,7 @@ async def address_problems(op: OperationContext, services: Sequence[ServiceChang
     for service in services:
         for address, at in wanted[service.ref].items():
             holder, first = holders.get(address), askers.setdefault(address, service.ref)
-            if holder and not _frees(declared.get(holder), address, service.step):
+            if holder and not _frees(declared.get(holder), address, service.position):
                 taken.setdefault(service.ref, []).append(_taken(at, address, f"{_ALLOCATED} to {describe(holder)}"))
             elif first != service.ref:
                 taken.setdefault(service.ref, []).append(_taken(at, address, f"is asked for by {describe(first)} too"))
@@ -107,8 +108,8 @@ async def _holders(op: OperationContext, services: Sequence[ServiceChange]) -> d
     return {address: ref for ref, obj in known.items() if not is_terminating(obj) for address in addresses_of(obj)}
 
 
-def _frees(holder: ServiceChange | None, address: int | str, step: int) -> bool:
-    if holder is None or holder.step > step:
+def _frees(holder: ServiceChange | None, address: int | str, position: Position) -> bool:
+    if holder is None or holder.position > position:
         return False
     return address not in addresses_of(holder.after or holder.manifest)
 

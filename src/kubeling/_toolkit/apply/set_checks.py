@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubeling._apimachinery.api import Preconditions, WriteOptions
-from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, ConflictError, NotFoundError
+from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, ConflictError, ErrorGroup, NotFoundError
 from kubeling._apimachinery.objects import is_terminating, without_empty
 from kubeling._apimachinery.resources import NAMESPACES, Ref
 from kubeling._toolkit.apply import applyset
 from kubeling._toolkit.apply.applier import Applier
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
-from kubeling._toolkit.apply.earlier_changes import EarlierChanges, PlannedChange
+from kubeling._toolkit.apply.earlier_changes import EarlierChanges, PlannedChange, Position
 from kubeling._toolkit.apply.refusals import sentence
 from kubeling._toolkit.apply.rights import Rights
 from kubeling._toolkit.changes import describe
-from kubeling._toolkit.errors import reworded
+from kubeling._toolkit.errors import RefusedError, reworded
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._util.concurrency import for_each
 
-_LAST_STEP = sys.maxsize
+_FIRST, _LAST = Position(-1), Position(sys.maxsize)
 _DRY_RUN = WriteOptions(dry_run=True)
 
 
@@ -50,7 +50,7 @@ class SetChecks:
             await api.create(ref.resource, ref.resource.typed(metadata=metadata), options=_DRY_RUN)
         except ApiError as error:
             is_for_now = isinstance(error, AlreadyExistsError) or (isinstance(error, NotFoundError) and home)
-            if not is_for_now and await self._holds(ref, error, step=-1):
+            if not is_for_now and await self._holds(ref, error, _FIRST):
                 return _about(f"the set's parent {describe(ref)}", error)
         denial = await self.rights.denial(ref, "patch")
         return (
@@ -62,10 +62,13 @@ class SetChecks:
         if self.lock.parent is None or unlistable is None or unlistable:
             return unlistable or []
         preview = self.run.pruning_preview(self.lock, awaits_rollout=self.run.how.deletion.wait)
-        candidates = await preview.candidates()
+        try:
+            candidates = await preview.candidates()
+        except (ApiError, ErrorGroup, RefusedError):
+            return []  # The run may bring back the webhook or the extension server that a list needs.
         refused = [pair for pair in zip(candidates, await for_each(candidates, self._try), strict=True) if pair[1]]
         pruned = await preview.narrowed() if refused else ()
-        going = {found.ref: PlannedChange(found.ref, found.object, _LAST_STEP, True) for found in candidates}
+        going = {found.ref: PlannedChange(found.ref, found.object, _LAST, True) for found in candidates}
         self.earlier.changes = {**going, **self.earlier.changes}
         return [
             _about(f"{describe(found.ref)} cannot be pruned", error)
@@ -100,8 +103,8 @@ class SetChecks:
             return error
         return None
 
-    async def _holds(self, ref: Ref, error: ApiError, step: int = _LAST_STEP) -> bool:
-        subject = self.earlier.changes.get(ref) or PlannedChange(ref, {"metadata": {}}, step, True)
+    async def _holds(self, ref: Ref, error: ApiError, position: Position = _LAST) -> bool:
+        subject = self.earlier.changes.get(ref) or PlannedChange(ref, {"metadata": {}}, position, True)
         return not await self.earlier.excuse(subject, error)
 
 
