@@ -47,8 +47,8 @@ wheels: .venv-dev/installed
 OLDEST_TESTS = tests/apiserver tests/client tests/schema tests/storage tests/parity tests/cli tests/oci
 oldest: reference
 	$(PYTHON) -m venv --clear .venv-oldest
-	.venv-oldest/bin/pip install --quiet uv hypothesis pytest pytest-asyncio
-	.venv-oldest/bin/uv pip install --python .venv-oldest --resolution lowest-direct --editable '.[etcd]'
+	.venv-oldest/bin/pip install --quiet uv hypothesis kubernetes prometheus-client pytest pytest-asyncio
+	.venv-oldest/bin/uv pip install --python .venv-oldest --upgrade --resolution lowest-direct --editable '.[etcd]'
 	.venv-oldest/bin/pytest $(OLDEST_TESTS) $(FLAGS)
 
 # Checks what clients see of three replicas on etcd, under kills and pauses.
