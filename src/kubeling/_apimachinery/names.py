@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 Format = Callable[[str], list[str]]
 
@@ -13,6 +14,7 @@ MAX_GENERATED_NAME_PREFIX = 58
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _QUALIFIED = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
+_LONGEST_KEPT = 128
 _EMPTY = "must be non-empty"
 _ENDS = "must start and end with an alphanumeric character"
 
@@ -75,6 +77,16 @@ def dns_label(text: str) -> list[str]:
 
 def qualified_name(text: str) -> list[str]:
     """A label key: a name with an optional DNS prefix."""
+    return [] if len(text) <= _LONGEST_KEPT and _is_qualified_name(text) else _qualified_name_problems(text)
+
+
+# The same few keys are on most objects.
+@lru_cache(maxsize=512)
+def _is_qualified_name(text: str) -> bool:
+    return not _qualified_name_problems(text)
+
+
+def _qualified_name_problems(text: str) -> list[str]:
     prefix, slash, name = text.rpartition("/")
     if "/" in prefix:
         rule = pattern_message(_NAME_PART[0], _QUALIFIED, *_NAME_PART[1:])

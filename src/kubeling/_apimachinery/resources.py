@@ -29,7 +29,8 @@ class Resource(NamedTuple):
 
     def ref(self, obj: Obj) -> Ref:
         metadata = obj["metadata"]
-        return Ref(self, metadata.get("namespace", ""), metadata.get("name", ""))
+        # This takes half as long as a call of the class.
+        return tuple.__new__(Ref, (self, metadata.get("namespace", ""), metadata.get("name", "")))
 
 
 class Ref(NamedTuple):

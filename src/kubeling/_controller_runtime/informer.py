@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Sequence, Sized
+from itertools import compress
 
 from msgspec import Struct
 
@@ -34,10 +35,7 @@ class InformerEvent(Struct, frozen=True):
     is_delete: bool
     # The object has owner references, before the change or after it.
     is_owned: bool
-
-    @property
-    def ref(self) -> Ref:
-        return self.resource.ref(self.latest)
+    ref: Ref
 
     @property
     def sides(self) -> tuple[Obj, ...]:
@@ -71,13 +69,21 @@ class Informer:
     def __init__(self, api: Api, resource: Resource, environment: Environment) -> None:
         # The version means nothing for an extension server's resource, whose versions are opaque.
         self.resource, self.cache, self.version = resource, Cache(), 0
-        self.handlers: list[EventHandler] = []
+        self._handlers: list[tuple[Callable[[InformerEvent], None], Predicate | None]] = []
+        # For each handler, what must be true for it to run.
+        self._needed: list[Sized | bool] = []
         # `has_tried` is also true after a first list that failed, and `is_synced` is not.
         self.has_tried = self.is_synced = False
         self._api, self._environment = api, environment
         self._progress: asyncio.Event | None = None
         self._task: asyncio.Task[None] | None = None
         self._is_stopped = False
+
+    def add_handler(self, handler: EventHandler) -> None:
+        handle, predicate, needed = handler
+        if predicate is not never:
+            self._handlers.append((handle, predicate))
+            self._needed.append(True if needed is None else needed)
 
     def start(self) -> None:
         # The first list is pending work from now, and not from when the task gets to run.
@@ -122,28 +128,27 @@ class Informer:
                 self._report_progress()
 
     def _apply(self, obj: Obj, *, is_delete: bool) -> None:
-        metadata = obj["metadata"]
-        namespace, name = metadata.get("namespace", ""), metadata["name"]
+        _, namespace, name = ref = self.resource.ref(obj)
         if old := self.cache.get(namespace, name):
             if is_delete or uid_of(old) != uid_of(obj):
                 last, old = obj if is_delete else old, None
                 self.cache.put(namespace, name, None)
-                self._dispatch(last, None, last)
+                self._dispatch(ref, last, None, last)
             elif version_of(old) == version_of(obj):
                 return
         if not is_delete:
             self.cache.put(namespace, name, obj)
-            self._dispatch(old, obj, obj)
+            self._dispatch(ref, old, obj, obj)
 
-    def _dispatch(self, old: Obj | None, new: Obj | None, latest: Obj) -> None:
+    def _dispatch(self, ref: Ref, old: Obj | None, new: Obj | None, latest: Obj) -> None:
         is_owned = "ownerReferences" in latest["metadata"] or (old is not None and "ownerReferences" in old["metadata"])
-        event = InformerEvent(self.resource, old, new, latest, old is None, new is None, is_owned)
-        for handle, predicate, needed in self.handlers:
+        event = InformerEvent(self.resource, old, new, latest, old is None, new is None, is_owned, ref)
+        for handle, predicate in compress(self._handlers, self._needed):
             try:
-                if (needed is None or needed) and (predicate is None or predicate(event)):
+                if predicate is None or predicate(event):
                     handle(event)
             except Exception:
-                log.exception("a controller's watch failed on %s", printable(str(event.ref)))
+                log.exception("a controller's watch failed on %s", printable(str(ref)))
 
     def _report_progress(self) -> None:
         if not self.has_tried:
@@ -201,7 +206,8 @@ class Informers:
 
     def is_aggregated(self, resource: Resource) -> bool:
         """Whether an APIService hands the resource to an extension server."""
-        api_service = self.get(Ref(API_SERVICES, "", f"{resource.version}.{resource.group}"))
+        informer = self.by_name.get((API_SERVICES.group, API_SERVICES.plural))
+        api_service = informer.cache.get("", f"{resource.version}.{resource.group}") if informer else None
         return api_service is not None and "service" in api_service["spec"]
 
     def relist(self, api_services: Iterable[Obj]) -> None:
@@ -220,9 +226,10 @@ class Informers:
         return self.informer(resource) or self._create(resource)
 
     def add_handler(self, resource: Resource, handler: EventHandler) -> None:
-        handlers = self._handlers_of_all if resource is EVERY_RESOURCE else self.declare(resource).handlers
-        if handler[1] is not never:
-            handlers.append(handler)
+        if resource is EVERY_RESOURCE:
+            self._handlers_of_all.append(handler)
+        else:
+            self.declare(resource).add_handler(handler)
 
     def start(self) -> None:
         for informer in self.by_name.values():
@@ -251,5 +258,6 @@ class Informers:
         return informer
 
     def _start(self, informer: Informer) -> None:
-        informer.handlers += self._handlers_of_all
+        for handler in self._handlers_of_all:
+            informer.add_handler(handler)
         informer.start()

@@ -171,7 +171,9 @@ class _ExpectationsClient:
         if not options.get("dry_run"):
             # The response may be a Status, which has no version to wait for.
             self._expect_deletion(ref, preconditions.uid)
-        return response if self._informers.is_aggregated(ref.resource) else self._expect(ref.resource, response, None)
+        if dig(response, "metadata", "resourceVersion") and not self._informers.is_aggregated(ref.resource):
+            self._expect(ref.resource, response, None)
+        return response
 
     async def wait_until_observed(self) -> None:
         for informer, is_observed in self._expected:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from ipaddress import IPv4Network
 
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apimachinery.objects import NOTHING, Obj, dig
 
 # Pods have private addresses, since software that looks for its own address often accepts no other.
 POD_RANGE = "10.240.0.0/12"
@@ -32,7 +32,7 @@ class IPAllocator:
 
 
 def by_pod_address(pod: Obj) -> Iterable[str]:
-    address = dig(pod, "status", "podIP")
+    address = (pod.get("status") or NOTHING).get("podIP")
     return (address,) if address else ()
 
 

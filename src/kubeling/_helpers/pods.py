@@ -28,11 +28,11 @@ def node_of(pod: Obj) -> str:
 
 def by_node(pod: Obj) -> tuple[str]:
     """An index function for a cache of pods."""
-    return (node_of(pod),)
+    return (pod["spec"].get("nodeName", ""),)
 
 
 def is_finished(pod: Obj) -> bool:
-    return phase_of(pod) in ("Succeeded", "Failed")
+    return (pod.get("status") or NOTHING).get("phase") in ("Succeeded", "Failed")
 
 
 def is_active(pod: Obj) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, Path, Required
-from kubeling._apimachinery.objects import Obj, dig
+from kubeling._apimachinery.objects import NOTHING, Obj, dig
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.validation.fields import FieldValidator, all_of, each_unindexed, if_set, one_of, required, requires
 from kubeling._apis.validation.formats import dns_label, dns_subdomain, positive_quantity, rounded_resources
@@ -64,8 +64,9 @@ claim_spec = all_of(
 
 def fractional_bytes(holder: Obj, bounds: tuple[str, str], name: str, at: Path) -> Iterator[str]:
     """Warns of an amount in `holder.resources` that is not a whole number of bytes."""
+    resources = holder.get("resources") or NOTHING
     for bound in bounds:
-        if (amount := dig(holder, "resources", bound, name)) and Quantity.parse(amount).millis % 1000:
+        if (amount := (resources.get(bound) or NOTHING).get(name)) and Quantity.parse(amount).millis % 1000:
             yield f'{at}.resources.{bound}[{name}]: fractional byte value "{amount}" is invalid, must be an integer'
 
 

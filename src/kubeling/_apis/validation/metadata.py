@@ -171,7 +171,8 @@ def identity_errors(metadata: Obj, name_format: names.Format, at: Path = METADAT
             yield Invalid(at / "namespace", namespace, problem)
 
 
-_server_owned = immutable("metadata.uid", "metadata.deletionTimestamp", "metadata.deletionGracePeriodSeconds")
+_SERVER_OWNED = ("uid", "deletionTimestamp", "deletionGracePeriodSeconds")
+_server_owned = immutable(*(f"metadata.{key}" for key in _SERVER_OWNED))
 
 
 def change_errors(new: Obj, old: Obj) -> Iterator[FieldError]:
@@ -179,4 +180,5 @@ def change_errors(new: Obj, old: Obj) -> Iterator[FieldError]:
         found = f"found new finalizers []string{{{', '.join(map(quote, added))}}}"
         detail = f"no new finalizers can be added if the object is being deleted, {found}"
         yield Forbidden(METADATA / "finalizers", detail)
-    yield from _server_owned(new, old)
+    if [*map(new["metadata"].get, _SERVER_OWNED)] != [*map(old["metadata"].get, _SERVER_OWNED)]:
+        yield from _server_owned(new, old)

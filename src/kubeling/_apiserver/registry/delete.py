@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from datetime import timedelta
 
 from msgspec import Struct
@@ -54,10 +54,10 @@ class Deletes:
     def __init__(self, commits: Commits, admission: Admission, clock: Clock) -> None:
         self._commits, self._admission, self._clock = commits, admission, clock
 
-    async def delete(self, ctx: RequestContext, options: Obj, *, admit: bool = True) -> Deleted:
+    def delete(self, ctx: RequestContext, options: Obj, *, admit: bool = True) -> Awaitable[Deleted]:
         """`options` is a decoded DeleteOptions, whose `dryRun` the context already reflects."""
         _check_options(ctx, options)
-        return await retrying(ctx, self._try_delete, options, None, admit)
+        return retrying(ctx, self._try_delete, options, None, admit)
 
     async def delete_all(self, ctx: RequestContext, records: Sequence[Record], options: Obj) -> None:
         _check_options(ctx, options)
@@ -165,6 +165,8 @@ def _period(seconds: int) -> timedelta:
 def _finalizers_for(strategy: Strategy, obj: Obj, options: Obj) -> list[str]:
     """The request's propagation policy wins over the object's finalizers, and those win over the kind's default."""
     finalizers = finalizers_of(obj)
+    if not finalizers and options.get("propagationPolicy") == Propagation.BACKGROUND:
+        return []
     if strategy.propagation is None:
         return Propagation.BACKGROUND.applied_to(finalizers)
     policy = options.get("propagationPolicy") or Propagation.from_finalizers(finalizers) or strategy.propagation

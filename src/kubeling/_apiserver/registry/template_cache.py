@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from msgspec.json import encode
 
-from kubeling._apimachinery.objects import Obj, dig, edited, name_of, same
+from kubeling._apimachinery.objects import Obj, dig, edited, name_of, same, with_metadata
 from kubeling._apis.strategy import WriteContext
 from kubeling._apiserver.registry import before_write
 from kubeling._apiserver.registry.api_resource import CreateChecks
@@ -59,11 +59,11 @@ class CachedTemplate:
         self._checks = checks
 
     def instance(self, name: str, now: str) -> Obj:
+        if (entries := self.proposed["metadata"].get("managedFields")) and entries[0]["time"] != now:
+            self.proposed = with_metadata(self.proposed, managedFields=[{**entry, "time": now} for entry in entries])
         meta = dict(self.proposed["metadata"])
         if name:
             meta["name"] = name
-        if (entries := meta.get("managedFields")) and entries[0]["time"] != now:
-            meta["managedFields"] = [{**entry, "time": now} for entry in entries]
         return {**self.proposed, "metadata": meta}
 
     def prepare(self, ctx: RequestContext, obj: Obj, write: WriteContext, random_name: str) -> tuple[Obj, CreateChecks]:

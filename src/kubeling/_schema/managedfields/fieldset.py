@@ -45,7 +45,10 @@ def of_paths(paths: Iterable[str]) -> FieldSet:
 def union(left: FieldSet, right: FieldSet) -> FieldSet:
     if left is None or right is None or left is right:
         return right if left is None else left
-    merged = {**left, **{key: union(left.get(key), child) for key, child in right.items()}}
+    merged = {**left, **right}
+    for key, child in right.items():
+        if key in left:
+            merged[key] = union(left[key], child)
     return {".": LEAF, **merged} if merged and not (left and right) else merged
 
 

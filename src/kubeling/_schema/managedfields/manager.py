@@ -116,6 +116,7 @@ class FieldManager:
         self._schema, self._empty, self._subresource, self._other_versions = schema, empty, subresource, other_versions
         self._api_version: str = empty["apiVersion"]
         self._api_versions, self._is_custom = api_versions, not schema.name
+        self._latest_first_entries: list[Obj] = []
         # A comparison skips a field whole only if nothing below it is listed too.
         paths = [*_NEVER_OWNED, *ignored]
         parents = tuple(f"{path}." for path in paths)
@@ -179,8 +180,12 @@ class FieldManager:
     def _with_first_manager(self, obj: Obj, manager_name: str, operation: str, fields: FieldSet, now: str) -> Obj:
         if not fields:
             return with_metadata(obj, managedFields=None)
-        entry = entry_for(ManagerIdentity(manager_name, operation, "", ""), self._api_version, fields, now)
-        return {**obj, "metadata": {**obj["metadata"], "managedFields": [entry]}}
+        entries = [entry_for(ManagerIdentity(manager_name, operation, "", ""), self._api_version, fields, now)]
+        # Objects that are made together share their entries, which are a tenth of a small object's memory.
+        if entries == (latest := self._latest_first_entries):
+            entries = latest
+        self._latest_first_entries = entries
+        return {**obj, "metadata": {**obj["metadata"], "managedFields": entries}}
 
     def _tracked(self, fields: FieldSet) -> FieldSet:
         return difference(difference(fields, self._ignored, with_descendants=True), _METADATA)

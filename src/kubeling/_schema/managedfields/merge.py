@@ -34,11 +34,11 @@ class _Duplicates(list[Any]):
 def _item_key(schema: Schema, item: Any) -> str:
     if not schema.keys or type(item) is not dict or not schema.element:
         return "v:" + canonical_json(item).decode()
-    fields, values = schema.element.fields, {}
+    values = {}
     for key in schema.keys:
         if key in item:
             values[key] = item[key]
-        elif key in fields and (default := fields[key].default) is not None:
+        elif (field := schema.element.fields.get(key)) and (default := field.default) is not None:
             values[key] = default
     return "k:" + canonical_json(values).decode()
 
@@ -77,8 +77,9 @@ def _all_fields(schema: Schema, value: Any) -> dict[str, Any]:
             key, inner = named.get(name) or (f"f:{name}", schema.child(name) or DEDUCED)
             fields[key] = LEAF if inner.atomic else _all_fields(inner, child)
         return fields
+    element = schema.element or DEDUCED
     for key, item in _children(schema, value).items():
-        fields[key] = _all_fields(schema.element or DEDUCED, item)
+        fields[key] = _all_fields(element, item)
     return fields if len(fields) > 1 else LEAF
 
 
@@ -102,7 +103,7 @@ def compare(schema: Schema, old: Any, new: Any, ignored: FieldSet = None) -> tup
         if (below := ignored.get(key) if ignored else None) is LEAF:
             continue
         if type(child) not in _NESTED and type(previous) not in _NESTED:
-            if previous != child or not same(previous, child):
+            if previous != child or (type(child) is not str and not same(previous, child)):
                 changed[key] = LEAF
             continue
         child_schema = schema.child(name) or DEDUCED if are_objects else _child_schema(schema, key)
@@ -115,7 +116,7 @@ def compare(schema: Schema, old: Any, new: Any, ignored: FieldSet = None) -> tup
             changed[key] = inner_changed
         if inner_removed is not None:
             removed[key] = inner_removed
-    for name in before:
+    for name in () if before.keys() <= after.keys() else before:
         if name not in after:
             removed[prefix + name] = _all_fields(_child_schema(schema, prefix + name), before[name])
     changed_type = type(old) is not type(new) and old is not None and new is not None

@@ -15,8 +15,13 @@ from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, 
 from kubeling._apis.validation.metadata import as_prefix
 from kubeling._helpers.pods import containers_of, is_sidecar
 
+
+def _is_variable_name(name: str) -> bool:
+    return name.isascii() and name.isprintable() and "=" not in name
+
+
 _variable_name = holds(
-    lambda name: name.isascii() and name.isprintable() and "=" not in name,
+    _is_variable_name,
     "a valid environment variable name must consist only of printable ASCII characters other than '='",
 )
 _key_reference = all_of(
@@ -46,7 +51,15 @@ def _value_from(variable: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _named_variable = FieldValidator("name", required, _variable_name)
-_env = each(_named_variable, lambda variable, at: _value_from(variable, at) if "valueFrom" in variable else ())
+
+
+def _env(variables: list[Obj], at: Path) -> Iterator[FieldError]:
+    for index, variable in enumerate(variables):
+        if not (variable["name"] and _is_variable_name(variable["name"])):
+            yield from _named_variable(variable, at / index)
+        if "valueFrom" in variable:
+            yield from _value_from(variable, at / index)
+
 
 # Kubernetes validates this name as if it were a `generateName`.
 _source_name = fields.formatted(lambda name: names.dns_subdomain(as_prefix(name)))

@@ -18,7 +18,8 @@ def without_gated_fields(obj: Obj, path: Sequence[str] = ("spec",)) -> Obj:
     if not is_enabled("ImageVolume"):
         spec = _without_image_volumes(spec)
     for key in CONTAINER_LISTS:
-        spec = with_each(spec, key, _init_container if key == "initContainers" else _container)
+        if key in spec:
+            spec = with_each(spec, key, _init_container if key == "initContainers" else _container)
     return with_value(obj, path, spec)
 
 

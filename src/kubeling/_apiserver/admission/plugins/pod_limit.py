@@ -45,7 +45,7 @@ class PodLimit(AdmissionPlugin):
             self._capacity += Quantity.parse(after).value - Quantity.parse(before).value
 
     def _count_pod(self, old: Obj | None, new: Obj | None) -> None:
-        before, after = _counted_owner(old), _counted_owner(new)
+        before, after = _counted_owner(old) if old else "", _counted_owner(new) if new else ""
         if before == after:
             return
         if before:
@@ -58,6 +58,6 @@ class PodLimit(AdmissionPlugin):
             self._by_owner[after] += 1
 
 
-def _counted_owner(pod: Obj | None) -> str:
+def _counted_owner(pod: Obj) -> str:
     """The UID of the controller that the pod counts for, if it counts."""
-    return owner["uid"] if pod and (owner := controller_of(pod)) and not is_finished(pod) else ""
+    return owner["uid"] if (owner := controller_of(pod)) and not is_finished(pod) else ""
