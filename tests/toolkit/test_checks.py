@@ -27,6 +27,7 @@ from tests.toolkit.objects import (
     with_pod,
     workload,
 )
+from tests.toolkit.relay import status
 from tests.toolkit.releases import argo, hook
 
 pytestmark = everywhere
@@ -67,8 +68,8 @@ def guard(client, resource, verdict):
         reason = verdict(review["request"]["object"])
         # This is how a webhook that was made with kubebuilder reports an invalid field.
         causes = [{"reason": "FieldValueInvalid", "field": "spec", "message": reason}]
-        status = {"message": reason, "code": 422, "reason": "Invalid", "details": {"causes": causes}}
-        return webhooks.response_to(review, **({"allowed": False, "status": status} if reason else {}))
+        denial = {"message": reason, "code": 422, "reason": "Invalid", "details": {"causes": causes}}
+        return webhooks.response_to(review, **({"allowed": False, "status": denial} if reason else {}))
 
     calls, home = [], client.namespace
     with webhooks.webhook(answer) as server:
@@ -137,6 +138,13 @@ def test_an_unchanged_object_is_not_written_unless_it_has_gone_meanwhile(client,
     relay.before("PATCH", "/shop", lambda: client.delete("cm/lost"))
     relayed.apply(objects, **SHOP)
     assert [request.path.rpartition("/")[2] for request in relay.writes if "secrets" not in request.path] == ["lost"]
+
+
+def test_a_dry_run_that_times_out_is_no_refusal(relay, relayed):
+    answers = [status(504, "Timeout")]
+    relay.answer = lambda request: answers.pop() if answers and request.method == "PATCH" else None
+    assert actions(relayed.apply(config("slow"))) == {"ConfigMap/slow": "created"}
+    assert (answers, len(relay.writes)) == ([], 1)
 
 
 def test_addresses_that_are_taken_or_asked_for_twice(client, home):

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from http import HTTPStatus
 from typing import NamedTuple, Self
 
 from kubeling._apimachinery.api import PatchType, WriteOptions
@@ -106,7 +107,8 @@ class Sender:
                 if conflicting_managers(error) or version_of(item.object):
                     raise
             except ApiError as error:
-                if not pauses or not is_transient(error):
+                # A busy server may run out of time on a large CRD, which says nothing against it.
+                if not pauses or not (error.code == HTTPStatus.GATEWAY_TIMEOUT or is_transient(error)):
                     raise
                 await asyncio.sleep(pauses.pop(0))
             live = await self.op.find(item.ref)
