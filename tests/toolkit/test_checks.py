@@ -128,6 +128,14 @@ def test_failures_of_one_type_are_caught_as_that_type(client):
     assert (len(failure.value.exceptions), failure.value.code, failure.value.details["name"]) == (2, 422, "a")
 
 
+def test_each_unknown_kind_is_one_problem_among_the_others(client):
+    strangers = [widget("absent.test", "a"), widget("absent.test", "b"), thing("batch/v1beta1", "CronJob", "old")]
+    absent, old, invalid = map(str, problems(client, [*strangers, config("a", {"a b": ""})], **SHOP))
+    assert absent.startswith('object 1: the server has no kind "Widget"')
+    assert (old.endswith("it is served as batch/v1"), "is invalid" in invalid) == (True, True)
+    assert living(client, "secrets") == set()
+
+
 def test_a_missing_namespace_is_one_problem(client):
     [error] = problems(client, [config(name, namespace="nowhere") for name in "abc"])
     assert str(error).endswith('namespaces "nowhere" not found, as for 2 more')

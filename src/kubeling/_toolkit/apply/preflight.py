@@ -1,4 +1,4 @@
-"""Checks a whole input before the first write, and raises all its problems at once."""
+"""Checks a whole input before the first write, and finds all its problems at once."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from kubeling._toolkit.apply.sender import Sent
 from kubeling._toolkit.apply.service_addresses import ServiceChange, address_problems, is_allocated
 from kubeling._toolkit.apply.set_checks import SetChecks
 from kubeling._toolkit.delete.stored_data import scale_down_refusal
-from kubeling._toolkit.errors import RefusedError, UsageError, raise_together, reworded
+from kubeling._toolkit.errors import RefusedError, UsageError, reworded
 from kubeling._toolkit.operation import ResourceObject
 from kubeling._toolkit.ordering import in_phases
 from kubeling._toolkit.rest_mapper import definition_of
@@ -31,13 +31,15 @@ from kubeling._util.concurrency import for_each
 _NOT_SERVED = "its kind is not served yet"
 
 
-async def check(run: Applier, steps: Sequence[Sequence[Declared]], hooks: Mapping[Ref, RefusedError | None]) -> None:
-    """Leaves in the run, which has read the live objects, what the dry runs have shown.
+async def problems(
+    run: Applier, steps: Sequence[Sequence[Declared]], hooks: Mapping[Ref, RefusedError | None]
+) -> list[KubelingError]:
+    """Why the run, which has read the live objects, would fail. What the dry runs have shown is left in it.
 
     `steps` has the objects of each of the run's steps. The `hooks` among them are deleted and created again,
     and each comes with the objection to that, if there is one.
     """
-    await _Preflight(run, steps, hooks).check()
+    return await _Preflight(run, steps, hooks).check()
 
 
 @dataclass
@@ -61,7 +63,7 @@ class _Preflight:
                     self.items[item.ref] = item
                     self.positions.setdefault(item.ref, Position(step, phase))
 
-    async def check(self) -> None:
+    async def check(self) -> list[KubelingError]:
         run, of_set = self.run, []
         run.sender = replace(run.sender, to_replace=await self._named_for_replacement())
         self.dry_run = run.sender.dry_run()
@@ -79,7 +81,7 @@ class _Preflight:
             self._forget_what_may_change()
             if run.lock and not run.how.deletion.dry_run:
                 of_set = await SetChecks(run, run.lock, self.rights, self.earlier).problems()
-        raise_together(self._merged([*of_set, *(self.problems[ref] for ref in self.items if ref in self.problems)]))
+        return self._merged([*of_set, *(self.problems[ref] for ref in self.items if ref in self.problems)])
 
     async def _named_for_replacement(self) -> set[tuple[str, str, str]]:
         asked, named = self.run.how.replace, set()

@@ -24,7 +24,7 @@ from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.apply.server_fields import applicable, is_export
 from kubeling._toolkit.changes import Change, describe
-from kubeling._toolkit.errors import ManifestError, UnknownKindError
+from kubeling._toolkit.errors import ManifestError, UnknownKindError, raise_together
 from kubeling._toolkit.hooks import Action, hook_of, malformed_order, unknown_policies, with_hook_name
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
@@ -72,7 +72,18 @@ def skipped_hook(obj: Obj, why: str) -> Change:
 
 
 async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits_kinds: bool = False) -> list[Declared]:
-    """With `awaits_kinds`, an unknown custom kind is no error if the input has something that might install it."""
+    declared, unknown = await declare_known(op, manifests, awaits_kinds=awaits_kinds)
+    raise_together(unknown)
+    return declared
+
+
+async def declare_known(
+    op: OperationContext, manifests: Sequence[Manifest], *, awaits_kinds: bool
+) -> tuple[list[Declared], list[UnknownKindError]]:
+    """The objects of the kinds that are known, and an error for each of the other kinds.
+
+    With `awaits_kinds`, a custom kind counts as known if the input has something that might install it.
+    """
     if not manifests:
         raise ManifestError("the input has no objects to apply; to remove a whole set, use delete --applyset")
     discovery = await op.mapper.refresh()
@@ -86,6 +97,7 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
     has_installer = any((manifest.object["apiVersion"], manifest.object["kind"]) in served for manifest in manifests)
     registered = {name_of(manifest.object) for manifest in manifests if manifest.object["kind"] == "APIService"}
     declared: dict[object, Declared] = {}
+    unknown: dict[tuple[str, str], UnknownKindError] = {}
     for manifest in manifests:
         if problem := next(malformed_order(manifest.object), None):
             raise manifest.error(problem)
@@ -94,7 +106,8 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
         resource = known or (_installable(discovery, registered, *key) if has_installer else None)
         if not resource or not (known or awaits_kinds):
             advice = " If this input installs it, pass --wait" if resource else ""
-            raise UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}{advice}")
+            unknown.setdefault(key, UnknownKindError(f"{manifest.origin}: {why_unknown(discovery, *key)}{advice}"))
+            continue
         ref = ref_of(op, resource, manifest)
         obj = with_metadata(applicable(resource, manifest.object), namespace=ref.namespace or None)
         if is_export(manifest.object) and owners_of(obj):
@@ -108,7 +121,7 @@ async def declare(op: OperationContext, manifests: Sequence[Manifest], *, awaits
             raise manifest.error(f"{describe(ref)} is already declared, differently, at {first.origin}")
         for warning in (*manifest.warnings, *unknown_policies(obj)):
             op.report("warning", ref, warning)
-    return list(declared.values())
+    return [*declared.values()], [*unknown.values()]
 
 
 def _installable(discovery: Discovery, registered: Collection[str], api_version: str, kind: str) -> Resource | None:

@@ -17,11 +17,11 @@ from kubeling._toolkit.apply.hook_runner import HookRunner
 from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.apply.prune import Pruning, release_member
 from kubeling._toolkit.apply.release import Release, ReleaseInput, WayBack
-from kubeling._toolkit.apply.resolve import declare, digest, skipped_hook, without_hooks
+from kubeling._toolkit.apply.resolve import declare_known, digest, skipped_hook, without_hooks
 from kubeling._toolkit.apply.steps import Step, hook_steps, in_steps
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete.own_access import without_rights
-from kubeling._toolkit.errors import with_remark
+from kubeling._toolkit.errors import UnknownKindError, raise_together, with_remark
 from kubeling._toolkit.history.content import Content, identity_of
 from kubeling._toolkit.history.history import Entry, History, Status
 from kubeling._toolkit.hooks import Action, Stage, hook_of
@@ -41,6 +41,8 @@ class ApplyRun:
     input: ReleaseInput
     # The hooks that the run has not resolved, since it would never run them.
     skipped: Sequence[Change]
+    # The input's kinds that the server lacks. They are raised with whatever else the checks find.
+    unknown: Sequence[UnknownKindError]
     release: Release = field(default_factory=Release)
     # The number of the revision that the run has added.
     revision: int = 0
@@ -59,13 +61,17 @@ class ApplyRun:
         actions = [Action.ROLLBACK] if way_back else [Action.INSTALL, Action.UPGRADE]
         applicable, others = without_hooks(manifests, actions)
         is_empty = not applicable and (way_back or (others and not how.applyset))
-        declared = [] if is_empty else await declare(op, applicable, awaits_kinds=how.deletion.wait)
+        declared, unknown = (
+            ([], []) if is_empty else await declare_known(op, applicable, awaits_kinds=how.deletion.wait)
+        )
+        if not declared:
+            raise_together(unknown)
         lock = None
         if how.applyset:
             lock = await ApplySetLock.open(op, how.applyset, digest(declared), take_over=how.take_over)
-        if not way_back and not is_empty:
+        if not (way_back or is_empty or unknown):
             checks.check_namespace(op, declared, lock.ref if lock else None)
-        if lock and not how.deletion.dry_run:
+        if lock and not (how.deletion.dry_run or unknown):
             await lock.wait_until_free()
         applier = Applier(op, how, lock, declared, {}, prunable=way_back.added if way_back else None)
         await applier.read_live()
@@ -84,13 +90,15 @@ class ApplyRun:
             hooks,
             ReleaseInput(applier, stored, history, way_back),
             [] if way_back else [skipped_hook(manifest.object, "no apply runs") for manifest in others],
+            unknown,
         )
 
     async def run(self) -> list[Change]:
         applier, lock, history = self.applier, self.applier.lock, self.input.history
         await self._decide()
         steps = [*self._steps, *self._failure_steps]
-        await preflight.check(applier, [step.items for step in steps], self.hooks.made_anew(steps))
+        problems = await preflight.problems(applier, [step.items for step in steps], self.hooks.made_anew(steps))
+        raise_together([*self.unknown, *problems])
         if not lock or not history or self.how.deletion.dry_run:
             await self._take_steps(None)
             return self.changes
