@@ -51,6 +51,9 @@ if TYPE_CHECKING:
     from kubeling._toolkit.errors import WaitFailedError as WaitFailedError
     from kubeling._toolkit.errors import WaitTimeoutError as WaitTimeoutError
     from kubeling._toolkit.revision import Revision as Revision
+    from kubeling._toolkit.sets.drift import Drift as Drift
+    from kubeling._toolkit.sets.listing import ApplySet as ApplySet
+    from kubeling._toolkit.sets.members import Member as Member
     from kubeling._toolkit.why.findings import Cause as Cause
     from kubeling._toolkit.why.findings import Explanation as Explanation
     from kubeling._toolkit.why.tree import Tree as Tree
@@ -101,6 +104,9 @@ _EXPORTS = {
         "WaitFailedError",
         "WaitTimeoutError",
     ),
+    "_toolkit.sets.drift": ("Drift",),
+    "_toolkit.sets.listing": ("ApplySet",),
+    "_toolkit.sets.members": ("Member",),
     "_toolkit.why.findings": ("Cause", "Explanation"),
     "_toolkit.why.tree": ("Tree",),
     "_toolkit.revision": ("Revision",),

@@ -148,7 +148,8 @@ def _abridged(changes: Iterable[Change], mark: str) -> Iterator[ReportEntry]:
     for (kind, *_), alike in groups.items():
         is_long = len(alike) > _MAX_ALIKE and alike[0].cause not in (DECLARED, PRUNED)
         for change in alike[: _MAX_ALIKE - 1] if is_long else alike:
-            yield ReportEntry(mark, _change_line(change), flatten(map(field_lines, fields_of(change))))
+            fields = flatten(field_lines(field.name, field.old, field.new) for field in fields_of(change))
+            yield ReportEntry(mark, _change_line(change), fields)
         if is_long:
             yield ReportEntry(mark, f"and {len(alike) - _MAX_ALIKE + 1} more of the kind {kind}: {alike[0].note}")
 

@@ -31,6 +31,8 @@ from kubeling._toolkit.wait.verdicts import Check, as_condition
 from kubeling._util.clock import Duration
 
 if TYPE_CHECKING:
+    from kubeling._toolkit.sets.listing import ApplySet
+    from kubeling._toolkit.sets.members import Member
     from kubeling._toolkit.why.findings import Explanation
     from kubeling._toolkit.why.tree import Tree
 
@@ -254,6 +256,18 @@ class AsyncClient(ObjectClient):
 
         op = self._operation(namespace)
         return await tree(op, await fetch_one(op, target))
+
+    async def applysets(self, *, namespace: str | None = None, all_namespaces: bool = False) -> list[ApplySet]:
+        """The sets whose parents are in the namespace, or in any, each with its last revision."""
+        from kubeling._toolkit.sets.listing import applysets
+
+        return await applysets(self._operation(namespace), all_namespaces=all_namespaces)
+
+    async def members(self, applyset: str, *, namespace: str | None = None) -> list[Member]:
+        """A set's members, each with its readiness and its drift from the last apply. It changes nothing."""
+        from kubeling._toolkit.sets.members import members
+
+        return await members(self._operation(namespace), applyset)
 
     async def rollout_status(
         self,

@@ -60,8 +60,7 @@ def changed_fields(old: Any, new: Any, path: tuple[str | ListItem, ...] = ()) ->
         yield FieldChange(path, old, new)
 
 
-def field_lines(change: FieldChange) -> Iterator[FieldLine]:
-    name, old, new = change.name, change.old, change.new
+def field_lines(name: str, old: Any, new: Any) -> Iterator[FieldLine]:
     if old is None:
         yield FieldLine(ADDED, f"{name}: {_abridged(_as_json(new))}")
     elif new is None:

@@ -113,6 +113,8 @@ class Client:
     wait = _blocking(AsyncClient.wait)
     why = _blocking(AsyncClient.why)
     tree = _blocking(AsyncClient.tree)
+    applysets = _blocking(AsyncClient.applysets)
+    members = _blocking(AsyncClient.members)
     rollout_status = _blocking(AsyncClient.rollout_status)
     rollout_history = _blocking(AsyncClient.rollout_history)
     # A decorator would keep only the first of its overloads.

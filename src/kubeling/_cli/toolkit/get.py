@@ -17,13 +17,14 @@ from kubeling._cli.toolkit import flags
 from kubeling._cli.toolkit.session import run, show_columns, show_data
 from kubeling._toolkit.async_client import AsyncClient
 from kubeling._toolkit.changes import target_name
-from kubeling._toolkit.errors import UsageError
+from kubeling._toolkit.errors import UnknownKindError, UsageError
 from kubeling._toolkit.operation import ResourceObject
-from kubeling._toolkit.resource_builder import ResolvedTarget, fetch, select
+from kubeling._toolkit.resource_builder import ResolvedTarget, Target, fetch, select
 
 
 @click.command(cls=flags.Command)
 @flags.targets
+@click.option("--applyset", metavar="[KIND/]NAME", help="Show this set's members, their readiness and their drift.")
 @click.option("-o", "--output", default="", metavar="FORMAT", help="wide, json, yaml, name or jsonpath=TEMPLATE.")
 @flags.flag("--no-headers", help="Leave out the tables' headings.")
 @flags.flag("--show-labels", help="Add a column of labels.")
@@ -33,11 +34,18 @@ from kubeling._toolkit.resource_builder import ResolvedTarget, fetch, select
 def get(
     output: str, no_headers: bool, show_labels: bool, show_managed_fields: bool, ignore_not_found: bool, **options: Any
 ) -> None:
-    """Print objects, in the server's own tables or as data."""
+    """Print objects, in the server's own tables or as data.
+
+    `get applysets` lists the sets, and `get applyset NAME` is the same as `get --applyset NAME`.
+    """
     show = None if output in ("", "wide") else _printer(output, show_managed_fields)
-    targets = flags.take_targets(options)
+    applyset = options.pop("applyset")
+    targets = flags.take_targets(options, required=applyset is None)
 
     async def work(client: AsyncClient) -> list[Ref]:
+        if applyset is not None or await _names_sets(client, targets):
+            await _get_sets(client, applyset, targets, output, options, headers=not no_headers)
+            return []
         op = client._operation(options.pop("namespace"))
         selections = await select(op, targets, all=True, **options)
         if show:
@@ -62,6 +70,38 @@ def get(
     missing = run(options, work)
     if not ignore_not_found:
         raise_all([not_found(ref.resource, ref.name) for ref in missing])
+
+
+async def _names_sets(client: AsyncClient, targets: Sequence[Target]) -> bool:
+    """Sets are no kind of the server's, and one of its own that has the name comes first."""
+    kind = targets[0].partition("/")[0].lower() if isinstance(targets[0], str) else ""
+    if kind not in ("applyset", "applysets"):
+        return False
+    try:
+        await client._mapper.named(kind)
+    except UnknownKindError:
+        return True
+    return False
+
+
+async def _get_sets(
+    client: AsyncClient, name: str | None, targets: Sequence[Target], output: str, options: Obj, *, headers: bool
+) -> None:
+    from kubeling._cli.toolkit.applysets import show_members, show_sets
+
+    if len(targets) + (name is not None) > 1 or options["selector"] or options["field_selector"]:
+        raise UsageError("ask for one set, or for all sets, with no selector and no other object")
+    if output.startswith("jsonpath"):
+        raise UsageError("for sets, -o takes json, yaml or name")
+    name = str(targets[0]).partition("/")[2] or None if targets else name
+    if name is None:
+        everywhere = options["all_namespaces"]
+        sets = await client.applysets(all_namespaces=everywhere)
+        show_sets(sets, output, namespace="" if everywhere else client.namespace, headers=headers)
+    elif options["all_namespaces"]:
+        raise UsageError("a set is named by its parent's namespace, so -A cannot apply")
+    else:
+        show_members(await client.members(name), output, headers=headers)
 
 
 def _printer(output: str, managed_fields: bool) -> Callable[[Sequence[ResourceObject], bool], None]:

@@ -11,6 +11,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TextIO, TypeVar
 
 import click
@@ -19,6 +20,7 @@ import msgspec
 from kubeling._apimachinery.numbers import with_json_numbers
 from kubeling._apimachinery.objects import Obj, without_empty
 from kubeling._apimachinery.text import printable
+from kubeling._apimachinery.times import format_time
 from kubeling._client.remote import REQUEST_SECONDS
 from kubeling._schema.serializer.yaml import write_document
 from kubeling._toolkit.async_client import AsyncClient, connect_async
@@ -120,6 +122,8 @@ def as_data(value: Any) -> Any:
     """A finding as JSON, with its fields spelled as Kubernetes would spell them."""
     if isinstance(value, Change):
         return _change_as_data(value)
+    if isinstance(value, datetime):
+        return format_time(value)
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value))
         return {re.sub("_(.)", lambda m: m[1].upper(), name): as_data(getattr(value, name)) for name in names}
