@@ -60,6 +60,7 @@ class AsyncPlanner:
         namespace: str | None = None,
         recursive: bool = False,
         kustomize: bool = False,
+        create_namespace: bool = False,
         applyset: str | None = None,
         prune: bool = False,
         confirm_prune: Consent = False,
@@ -81,6 +82,7 @@ class AsyncPlanner:
             cascade=cascade, grace_period=grace_period, wait=wait or atomic, delete_data=delete_data
         )
         how = ApplyOptions(
+            create_namespace=create_namespace,
             applyset=applyset,
             prune=prune,
             confirm_prune=confirm_prune,

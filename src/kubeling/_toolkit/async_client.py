@@ -52,6 +52,7 @@ class AsyncClient(ObjectClient):
         namespace: str | None = None,
         recursive: bool = False,
         kustomize: bool = False,
+        create_namespace: bool = False,
         applyset: str | None = None,
         prune: bool = False,
         confirm_prune: Consent = False,
@@ -84,6 +85,7 @@ class AsyncClient(ObjectClient):
         names the object, as in `"job/migrate"`.
         """
         how = ApplyOptions(
+            create_namespace=create_namespace,
             applyset=applyset,
             prune=prune,
             confirm_prune=confirm_prune,
@@ -112,6 +114,7 @@ class AsyncClient(ObjectClient):
         namespace: str | None = None,
         recursive: bool = False,
         kustomize: bool = False,
+        create_namespace: bool = False,
         applyset: str | None = None,
         prune: bool = False,
         confirm_prune: Consent = False,
@@ -129,6 +132,7 @@ class AsyncClient(ObjectClient):
             namespace=namespace,
             recursive=recursive,
             kustomize=kustomize,
+            create_namespace=create_namespace,
             applyset=applyset,
             prune=prune,
             confirm_prune=confirm_prune,

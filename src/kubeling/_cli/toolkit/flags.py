@@ -213,6 +213,7 @@ replace = click.option(
 applying = together(
     files,
     selector,
+    flag("--create-namespace", help="Create the namespace if it is missing. It does not join the set."),
     applyset,
     flag("--prune", help="Delete the set's members that the input no longer has."),
     flag("--confirm-prune", help="Prune even most of the set, or one that has nothing in common with the input."),

@@ -18,6 +18,7 @@ _MOST_REVISIONS = 100
 class ApplyOptions:
     """The options of an apply. `deletion` says how to prune, and its `dry_run` and `wait` hold for the whole run."""
 
+    create_namespace: bool = False
     applyset: str | None = None
     prune: bool = False
     confirm_prune: Consent = False

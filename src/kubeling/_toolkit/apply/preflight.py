@@ -37,7 +37,7 @@ async def problems(
     """Why the run, which has read the live objects, would fail. What the dry runs have shown is left in it.
 
     `steps` has the objects of each of the run's steps. The `hooks` among them are deleted and created again,
-    and each comes with the objection to that, if there is one.
+    and each comes with the objection to that, if there is one. A Namespace that is only created counts as one.
     """
     return await _Preflight(run, steps, hooks).check()
 
@@ -245,9 +245,15 @@ class _Preflight:
         """The problems, with one for each namespace that is missing, and not one for each of its objects."""
         merged: dict[str, list[KubelingError]] = {}
         for error in problems:
-            is_of_namespace = isinstance(error, NotFoundError) and dig(error.details, "kind") == NAMESPACES.plural
-            merged.setdefault(str(error).rpartition(": ")[2] if is_of_namespace else str(error), []).append(error)
-        return [
-            reworded(first, f"{first}, as for {len(others)} more") if others else first
-            for first, *others in merged.values()
-        ]
+            merged.setdefault(_missing_namespace(error) or str(error), []).append(error)
+        return [self._for_all(*alike) for alike in merged.values()]
+
+    def _for_all(self, first: KubelingError, *others: KubelingError) -> KubelingError:
+        more = f", as for {len(others)} more" if others else ""
+        advice = ": pass --create-namespace" if _missing_namespace(first) == self.op.namespace else ""
+        return reworded(first, f"{first}{more}{advice}") if more or advice else first
+
+
+def _missing_namespace(error: KubelingError) -> str:
+    details = error.details if isinstance(error, NotFoundError) else None
+    return str(dig(details, "name")) if dig(details, "kind") == NAMESPACES.plural else ""

@@ -14,10 +14,11 @@ from kubeling._toolkit.apply.applier import Applier
 from kubeling._toolkit.apply.applyset import HISTORY_LIMIT, ApplySetRecord
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.hook_runner import HookRunner
+from kubeling._toolkit.apply.new_namespace import create_namespace, missing_namespace
 from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.apply.prune import Pruning, release_member
 from kubeling._toolkit.apply.release import Release, ReleaseInput, WayBack
-from kubeling._toolkit.apply.resolve import declare_known, digest, skipped_hook, without_hooks
+from kubeling._toolkit.apply.resolve import Declared, declare_known, digest, skipped_hook, without_hooks
 from kubeling._toolkit.apply.steps import Step, hook_steps, in_steps
 from kubeling._toolkit.changes import Change
 from kubeling._toolkit.delete.own_access import without_rights
@@ -43,6 +44,8 @@ class ApplyRun:
     skipped: Sequence[Change]
     # The input's kinds that the server lacks. They are raised with whatever else the checks find.
     unknown: Sequence[UnknownKindError]
+    # The Namespace that the run has been asked to create, if it is missing.
+    new_namespace: Declared | None
     release: Release = field(default_factory=Release)
     # The number of the revision that the run has added.
     revision: int = 0
@@ -91,18 +94,23 @@ class ApplyRun:
             ReleaseInput(applier, stored, history, way_back),
             [] if way_back else [skipped_hook(manifest.object, "no apply runs") for manifest in others],
             unknown,
+            await missing_namespace(op, declared, lock.ref if lock else None) if how.create_namespace else None,
         )
 
     async def run(self) -> list[Change]:
         applier, lock, history = self.applier, self.applier.lock, self.input.history
         await self._decide()
         steps = [*self._steps, *self._failure_steps]
-        problems = await preflight.problems(applier, [step.items for step in steps], self.hooks.made_anew(steps))
+        first = [self.new_namespace] if self.new_namespace else []
+        made_anew = {**dict.fromkeys(item.ref for item in first), **self.hooks.made_anew(steps)}
+        problems = await preflight.problems(applier, [first, *(step.items for step in steps)], made_anew)
         raise_together([*self.unknown, *problems])
         if not lock or not history or self.how.deletion.dry_run:
+            await self._create_namespace()
             await self._take_steps(None)
             return self.changes
         member_counts = await applier.require_consent(lock) if self.how.prune else None
+        await self._create_namespace()
         await applier.create_parent_namespace(lock)
         async with lock.held(self._needed):
             try:
@@ -143,6 +151,10 @@ class ApplyRun:
         self.release = await self.input.release()
         if self.how.no_hooks:
             self.release = self.release._replace(hook_actions=frozenset())
+
+    async def _create_namespace(self) -> None:
+        if self.new_namespace and (change := await create_namespace(self.op, self.new_namespace, self.how)):
+            self.changes.append(change)
 
     async def _begin_revision(self, history: History) -> None:
         if history.reread():
