@@ -126,7 +126,7 @@ def test_what_would_go_anyway_is_no_part_of_the_plan(cluster, client):
     job = app("Job", "once", pod=SCHEDULED, ttlSecondsAfterFinished=600)
     plan = kubeling.plan(client).apply(job)
     assert [change.note for change in plan.changes] == ["declared, and soon deleted again"]
-    assert plan.unforeseen[0].startswith("what the Jobs once do")
+    assert plan.unforeseen[0].startswith("what the Job once does")
     client.apply(job, wait=True)
     assert [change.name for change in kubeling.plan(client).apply(config("new")).changes] == ["new"]
     assert [change.cause for change in kubeling.plan(client).delete("job/once").changes] == ["declared", "owned"]

@@ -51,7 +51,9 @@ def test_only_the_runs_own_namespace_is_created(client, names):
 
 def test_the_error_without_it_names_the_flag(cli, names):
     command, manifests = ("apply", "-f-", "--applyset=shop", f"-n{names()}"), stream(config("a"), config("b"))
-    assert cli(*command, stdin=manifests, status=1).stderr.endswith("as for 2 more: pass --create-namespace\n")
+    assert cli(*command, stdin=manifests, status=1).stderr.endswith(
+        "not found: create it, or pass --create-namespace\n"
+    )
     assert cli(*command, "--create-namespace", stdin=manifests).stdout.count(" created\n") == 3
 
 

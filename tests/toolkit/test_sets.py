@@ -72,7 +72,7 @@ def test_the_command_shows_a_table_and_then_the_fields(client, cli, home):
         "configmap/a in NS:",
     ]
     assert lines[6].startswith(r'~ data.key: "value" -> "\u001b[2J" (by kubeling, 2')
-    assert done.stderr == "Members: 3 ready; drift seen in 2\n"
+    assert done.stderr == "Members: 3 ready; 2 with drifted fields\n"
     data = cli("get", "applyset", "shop", "-ojson").stdout
     assert json.loads(data)[0]["drift"][0]["applied"] == "value"
     assert [word for word in ("hunter", "aHVudGVy") if word in data + done.stdout] == []

@@ -31,6 +31,7 @@ from kubeling._toolkit.hooks import Action, with_hook_name
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.resource_builder import Naming, ResolvedTarget, fetch
+from kubeling._toolkit.secret_copies import CopyMasker
 
 # These only record what the control plane does for other objects.
 _UNLISTED = ("IPAddress", "VolumeAttachment")
@@ -70,7 +71,9 @@ async def plan_apply(
     work = partial(_apply_as_if_confirmed, manifests=manifests, how=how)
     plan = await _plan(op, work, scope, named, declared, horizon)
     unknown = (f"what becomes of {describe(item.ref)}, whose kind is not served yet" for item in awaited)
-    return replace(plan, unforeseen=(*plan.unforeseen, *unknown))
+    masker = CopyMasker(entry.object for entry in declared)
+    refused = tuple(replace(cause, message=masker.text(cause.message)) for cause in plan.refused)
+    return replace(plan, refused=refused, unforeseen=(*plan.unforeseen, *unknown))
 
 
 async def _apply_as_if_confirmed(op: OperationContext, manifests: Sequence[Manifest], how: ApplyOptions) -> None:

@@ -118,7 +118,8 @@ def _third_parties(changes: Sequence[Change], objects: Objects) -> Iterator[str]
     for scheduler in sorted({pod["spec"].get("schedulerName", "") for pod in new_pods} - {"default-scheduler"}):
         yield f"where the scheduler {scheduler} puts its pods"
     if jobs := [change.name for change in created if change.kind == "Job"]:
-        yield f"what the Jobs {some_of(jobs)} do when they run, such as make a Secret"
+        subject = f"the Jobs {some_of(jobs)} do when they run" if jobs[1:] else f"the Job {jobs[0]} does when it runs"
+        yield f"what {subject}, such as make a Secret"
     yield from _autoscalers(changes, objects)
     yield from _backends(changes, objects)
 

@@ -161,4 +161,5 @@ def _change_line(change: Change) -> str:
 def _rollout_line(rollout: Rollout) -> str:
     available = f"at least {rollout.lowest_available} of {rollout.replicas} available"
     outcome = "" if rollout.complete else "; it does not complete"
-    return f"{rollout._place}: {rollout.replaced} pods replaced, with {available}{outcome}"
+    pods = "pod" if rollout.replaced == 1 else "pods"
+    return f"{rollout._place}: {rollout.replaced} {pods} replaced, with {available}{outcome}"

@@ -13,9 +13,9 @@ from kubeling._apimachinery.objects import Obj, is_terminating, version_of
 from kubeling._storage.backend import Key
 from kubeling._timeline.fields import ChangedField, changed_fields, without_bookkeeping
 from kubeling._timeline.lanes import Lane, lanes_of
-from kubeling._timeline.masking import CopyMasker
 from kubeling._timeline.recording import Author, CommittedWrite, FailedWrite, Mark, Recording, TimelineEntry
 from kubeling._toolkit.changes import masked
+from kubeling._toolkit.secret_copies import CopyMasker
 
 
 def page_data(runs: Mapping[str, Recording], title: str, notes: Sequence[str], highlight: Collection[Key]) -> Obj:

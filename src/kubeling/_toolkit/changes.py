@@ -143,7 +143,7 @@ def secret_values(secret: Obj | None) -> set[Any]:
     for encoded in dig(secret, "data", default={}).values():
         with contextlib.suppress(ValueError, TypeError):
             values.add(base64.b64decode(encoded).decode())
-    return values - {""}
+    return values - {"", None}
 
 
 def unified_diff(before: Obj | None, after: Obj | None, old_name: str, new_name: str) -> str:

@@ -14,7 +14,7 @@ from kubeling._toolkit.changed_fields import ALTERED, field_lines
 from kubeling._toolkit.changes import in_namespace
 from kubeling._toolkit.sets.drift import Drift
 from kubeling._toolkit.sets.listing import ApplySet
-from kubeling._toolkit.sets.members import Member
+from kubeling._toolkit.sets.members import MISSING, UNKNOWN, Member
 
 _MOST_LINES = 20
 
@@ -39,11 +39,8 @@ def show_members(members: Sequence[Member], output: str, *, headers: bool) -> No
         return
     rows = [["NAMESPACE", "NAME", "STATE", "DRIFT", "MESSAGE"]] if headers else []
     for member in members:
-        drift = ",".join(dict.fromkeys(field.action for field in member.drift)) or (
-            "<unknown>" if member.note else "<none>"
-        )
         message = "; ".join(filter(None, (member.message, member.note)))
-        rows.append([member.namespace or "<none>", member.target, member.state, drift, message])
+        rows.append([member.namespace or "<none>", member.target, member.state, _drift_cell(member), message])
     show_columns(rows)
     drifted = [member for member in members if member.drift]
     for member in drifted if headers else ():
@@ -51,7 +48,7 @@ def show_members(members: Sequence[Member], output: str, *, headers: bool) -> No
         for field in member.drift:
             click.echo("\n".join(map(printable, _drift_lines(field))))
     states = ", ".join(f"{count} {state}" for state, count in Counter(member.state for member in members).most_common())
-    remark(f"Members: {states or 'none'}; drift seen in {len(drifted)}")
+    remark(f"Members: {states or 'none'}; {len(drifted)} with drifted fields")
 
 
 def _show_as_data(found: Sequence[ApplySet | Member], output: str) -> bool:
@@ -60,6 +57,13 @@ def _show_as_data(found: Sequence[ApplySet | Member], output: str) -> bool:
     elif output in ("json", "yaml"):
         show_data(as_data(tuple(found)), output)
     return output in ("name", "json", "yaml")
+
+
+def _drift_cell(member: Member) -> str:
+    if member.state == MISSING:
+        return "deleted"
+    actions = ",".join(dict.fromkeys(field.action for field in member.drift))
+    return actions or ("<unknown>" if member.note or member.state == UNKNOWN else "<none>")
 
 
 def _drift_lines(drift: Drift) -> Iterator[str]:

@@ -184,7 +184,7 @@ class Reporter:
             if not self._output:
                 note = f": {change.note}" if change.note else ""
                 self._print(f"{change.target} {change.action}{self._suffix}{note}")
-            elif change.action in ("kept", "skipped"):
+            elif change.action == "kept" or (change.action == "skipped" and self._counts):
                 self._warn(str(change))
         if self._status and self._awaited:
             self._show_awaited(self._status)

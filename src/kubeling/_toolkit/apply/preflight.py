@@ -249,9 +249,9 @@ class _Preflight:
         return [self._for_all(*alike) for alike in merged.values()]
 
     def _for_all(self, first: KubelingError, *others: KubelingError) -> KubelingError:
-        more = f", as for {len(others)} more" if others else ""
-        advice = ": pass --create-namespace" if _missing_namespace(first) == self.op.namespace else ""
-        return reworded(first, f"{first}{more}{advice}") if more or advice else first
+        if _missing_namespace(first) == self.op.namespace:
+            return reworded(first, f'namespaces "{self.op.namespace}" not found: create it, or pass --create-namespace')
+        return reworded(first, f"{first}, as for {len(others)} more") if others else first
 
 
 def _missing_namespace(error: KubelingError) -> str:

@@ -11,8 +11,9 @@ from kubeling._apimachinery.objects import Obj, dig
 from kubeling._toolkit.apply.immutable_fields import causes_of, is_immutable
 from kubeling._toolkit.apply.object_apply import conflicting_managers
 from kubeling._toolkit.apply.resolve import Declared
-from kubeling._toolkit.changes import describe, some_of
+from kubeling._toolkit.changes import describe, is_secret, some_of
 from kubeling._toolkit.errors import reworded
+from kubeling._toolkit.secret_copies import CopyMasker
 
 _LONG_VALUE = re.compile(r"(?<=Invalid value): [{\[].{60,}[}\]](?=: )", re.DOTALL)
 _MOST_CHARACTERS = 600
@@ -21,7 +22,12 @@ _MOST_CHARACTERS = 600
 def refusal(item: Declared, error: KubelingError) -> KubelingError:
     """The error with the object's name and origin, on one line. It keeps its type, and the server's details."""
     subject = f"{item.origin}: {describe(item.ref)}"
-    return error if str(error).startswith(subject) else reworded(error, f"{subject}: {sentence(error)}")
+    if str(error).startswith(subject):
+        return error
+    if is_secret(item.object):
+        # A webhook or a policy may quote what it refuses.
+        error = reworded(error, CopyMasker([item.object]).text(str(error)))
+    return reworded(error, f"{subject}: {sentence(error)}")
 
 
 def sentence(error: KubelingError) -> str:

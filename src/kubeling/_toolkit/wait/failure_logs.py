@@ -5,14 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 
-from kubeling._apimachinery.errors import ApiError, KubelingError
-from kubeling._apimachinery.objects import Obj, dig, name_of
-from kubeling._apimachinery.resources import JOBS, PODS
+from kubeling._apimachinery.errors import ApiError, ForbiddenError, KubelingError, NotFoundError
+from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of
+from kubeling._apimachinery.resources import JOBS, PODS, SECRETS
 from kubeling._apimachinery.text import printable
 from kubeling._helpers.pods import container_statuses, phase_of
 from kubeling._toolkit.errors import WaitFailedError, WaitTimeoutError, with_remark
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.owners import children
+from kubeling._toolkit.references import references
+from kubeling._toolkit.secret_copies import CopyMasker
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.verdicts import Failed
 
@@ -51,20 +53,30 @@ async def _logs_of(op: OperationContext, found: ResourceObject, *, has_timed_out
     statuses = list(container_statuses(pod))
     running = [status for status in statuses if dig(status, "state", "running") is not None]
     shown = [status for status in statuses if _has_failed(status)] or running
-    return [await _log(op, found.ref.namespace, pod, status) for status in shown[:_MOST_LOGS]]
+    masker = CopyMasker([pod, *await _secrets_of(op, pod)])
+    return [await _log(op, pod, status, masker) for status in shown[:_MOST_LOGS]]
+
+
+async def _secrets_of(op: OperationContext, pod: Obj) -> list[Obj]:
+    """Those that the pod uses, and the caller may read. A failing program often prints its connection string."""
+    secrets = []
+    for ref in {use.ref for use in references(ResourceObject(PODS, pod)) if use.ref.resource == SECRETS}:
+        with contextlib.suppress(ForbiddenError, NotFoundError):
+            secrets.append(await op.api.get(ref))
+    return secrets
 
 
 def _has_failed(status: Obj) -> bool:
     return bool((dig(status, "state", "terminated") or dig(status, "lastState", "terminated") or {}).get("exitCode"))
 
 
-async def _log(op: OperationContext, namespace: str, pod: Obj, status: Obj) -> str:
+async def _log(op: OperationContext, pod: Obj, status: Obj, masker: CopyMasker) -> str:
     assert op.read_log
     title = f"The log of pod/{name_of(pod)}, container {status['name']}"
     has_restarted = _has_failed(status) and not dig(status, "state", "terminated")
     query = {"container": status["name"], "tailLines": _MOST_LINES, "previous": "true" if has_restarted else None}
     try:
-        text = await op.read_log(namespace, name_of(pod), query)
+        text = masker.text(await op.read_log(namespace_of(pod), name_of(pod), query))
     except ApiError as error:
         return f"{title}, cannot be read: {error}"
     lines = [printable(line.expandtabs()[:_LONGEST_LINE]) for line in text.splitlines()[-_MOST_LINES:]]

@@ -1,4 +1,4 @@
-"""Keeps what Secrets hold off the page, wherever it was copied to."""
+"""Masks what Secrets hold, wherever it was copied to."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class CopyMasker:
         # An annotation or a message may hold the value as JSON spells it.
         values |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
         self._by_start: dict[str, list[str]] = defaultdict(list)
-        # A Secret often holds the name of a Service, a namespace or its own key, which the page shows anyway.
+        # A Secret often holds the name of a Service, a namespace or its own key, which is shown anyway.
         for value in sorted(values - names, key=len, reverse=True):
             if len(value) >= _SHORTEST:
                 self._by_start[value[:_SHORTEST]].append(value)
