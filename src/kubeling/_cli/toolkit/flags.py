@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -27,19 +28,22 @@ _Decorator = Callable[[Any], Any]
 
 _WEEK = 7 * 86400.0
 _COMPLETION_SECONDS = 5
+_DRY_RUNS = ("none", "client", "server")
 # A shell puts a suggestion on the command line as it is.
 _SHELL_SAFE = re.compile(r"[\w./:@-]+", re.ASCII)
 
 
 class Command(click.Command):
-    """A command that also takes kubectl's spellings, `--wait=false` and `-n=shop`."""
+    """A command that also takes kubectl's spellings: `--wait=false`, `-n=shop` and a bare `--dry-run`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
         plain: list[str] = []
-        for arg in args:
+        for arg, following in itertools.zip_longest(args, args[1:]):
             name, equals, value = arg.partition("=")
-            if not (equals and name in options):
+            if arg == "--dry-run" and following not in _DRY_RUNS and not ctx.resilient_parsing:
+                plain += [arg, "client"]
+            elif not (equals and name in options):
                 plain.append(arg)
             elif (option := options[name]).is_flag:
                 # The last word counts: `--prune --prune=false` does not prune.
@@ -233,9 +237,9 @@ grace_period = click.option(
 )
 dry_run = click.option(
     "--dry-run",
-    type=click.Choice(["none", "client", "server"]),
+    type=click.Choice(_DRY_RUNS),
     callback=lambda _, __, value: None if value == "none" else value,
-    help="Change nothing. With server, the server checks each write.",
+    help="Change nothing. Alone it means client. With server, the server checks each write.",
 )
 output = output_as("json", "yaml", "name")
 timeout = duration("--timeout", callback=limit, help="How long to wait.  [default: 5m]")
