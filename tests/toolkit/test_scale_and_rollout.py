@@ -144,6 +144,7 @@ def test_a_restart_has_a_dry_run(client, cli):
         assert added == ["annotations", "kubectl.kubernetes.io/restartedAt"]
     done = cli("rollout", "restart", "deploy/web", "--dry-run=server")
     assert done.stdout == "deployment.apps/web restarted (server dry run)\n"
+    assert cli("rollout", "restart", "--dry-run", "deploy/web").stdout == "deployment.apps/web restarted (dry run)\n"
     assert client.get("deploy/web")["metadata"]["generation"] == 1
 
 

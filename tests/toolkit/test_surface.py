@@ -28,7 +28,18 @@ def test_a_plan_takes_the_arguments_of_its_operation(verb):
 
 
 def test_results_can_gain_fields():
-    for name in ("Cause", "Change", "Explanation", "Plan", "Revision", "Rollout", "Tree"):
+    for name in (
+        "ApplySet",
+        "Cause",
+        "Change",
+        "Drift",
+        "Explanation",
+        "Member",
+        "Plan",
+        "Revision",
+        "Rollout",
+        "Tree",
+    ):
         parameters = inspect.signature(getattr(kubeling, name)).parameters.values()
         assert {parameter.kind for parameter in parameters} == {inspect.Parameter.KEYWORD_ONLY}
 
