@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from kubeling._cli.main import main
 from tests.support.programs import KUBELING
 from tests.toolkit.objects import account, config, everywhere, hold, make_ready, pod, secret, service, stream, workload
+from tests.toolkit.releases import hook, job
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and a pseudo-terminal")
 
@@ -50,10 +51,10 @@ def test_get_copes_with_a_server_that_has_no_tables(relay):
 
 
 def test_a_failure_still_reports_what_was_done(cli):
-    failed = cli("apply", "-f", "-", "-ojson", stdin=stream(account("robot"), config("a", {"a b": ""})), status=1)
-    assert [change["name"] for change in json.loads(failed.stdout)] == ["robot"]
-    assert failed.stderr.splitlines()[1].startswith("Before the failure: 1 created in ")
-    assert failed.stderr.splitlines()[2].startswith("Error: <stdin>:3: configmap/a")
+    migration = hook(job("migrate", "exit-code=1"), "pre-install")
+    failed = cli("apply", "-f", "-", "-ojson", stdin=stream(account("robot"), migration), status=1)
+    assert [change["name"] for change in json.loads(failed.stdout)] == ["migrate"]
+    assert re.search(r"\nBefore the failure: 1 created in \S+\nError: .* job.batch/migrate ", failed.stderr)
 
 
 def test_diff_exits_as_kubectls_does(cli, tmp_path):
