@@ -2,86 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
 from msgspec.json import encode
 
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
+from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import Cache
-from kubeling._controller_runtime.informer import Informers
-from kubeling._controllers.util.indexers import LabelKey, by_label, select
+from kubeling._controllers.util.indexers import MultiIndex, select
 from kubeling._helpers.host_ports import HostPort
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
 from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of, untolerated_taints
-from kubeling._scheduler.pod_info import AffinityTerm, PodInfo, PodSelector
+from kubeling._scheduler.domain_counts import AffinityTermIndex, Counts, DomainCounts, Topology, add_count
+from kubeling._scheduler.full_nodes import FullNodes
+from kubeling._scheduler.pod_info import AffinityTerm, PodInfo, PodSelector, keys_matching
 from kubeling._util.lru import LRUCache
 
-K = TypeVar("K", bound=Hashable)
-Counts = Mapping[str | None, int]
-_CACHE_SIZE = 128
+_CACHE_SIZE, _MOST_DOMAIN_COUNTS = 128, 4096
+# Every pod that comes or goes visits each of these.
+_MOST_FULL_NODES = 16
 _UNSCHEDULABLE_TAINTS = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
-
-
-def _add_count(counts: Counter[K], key: K, delta: int) -> None:
-    """Adds to a count, and removes the key when its count is zero."""
-    if total := counts.get(key, 0) + delta:
-        counts[key] = total
-    else:
-        del counts[key]
-
-
-class Topology:
-    """The domain of each eligible node for one topology key, by the node's name."""
-
-    def __init__(self, domains: Mapping[str, str]) -> None:
-        self.domains, self.size = domains, len(set(domains.values()))
-
-
-class DomainCounts:
-    """How many selected pods each domain of a topology has."""
-
-    def __init__(self, topology: Topology) -> None:
-        self.topology, self.counts = topology, Counter[str | None]()
-        # How many domains have each count.
-        self._frequencies = Counter({0: topology.size})
-
-    @property
-    def least(self) -> int:
-        return min(self._frequencies)
-
-    def count(self, node: str, sign: int) -> None:
-        if (domain := self.topology.domains.get(node)) is not None:
-            _add_count(self._frequencies, self.counts[domain], -1)
-            _add_count(self.counts, domain, sign)
-            _add_count(self._frequencies, self.counts[domain], 1)
-
-
-class AffinityTermIndex:
-    """The affinity terms of the assigned pods, each with its total weight in each domain."""
-
-    def __init__(self) -> None:
-        # Terms are keyed by one label that they require, without the namespace, since a term may cover many.
-        self._terms: dict[LabelKey, dict[AffinityTerm, Counter[str | None]]] = {}
-
-    def add(self, term: AffinityTerm, node_labels: Mapping[str, str], weight: int) -> None:
-        if term.selector is not None and term.topology_key in node_labels:
-            terms = self._terms.setdefault(key := max(term.selector.exact_labels(), default=()), {})
-            _add_count(terms.setdefault(term, Counter()), node_labels[term.topology_key], weight)
-            if not terms[term]:
-                del terms[term]
-            if not terms:
-                del self._terms[key]
-
-    def matching(self, pod: Obj, informers: Informers) -> Iterator[tuple[str, Counts]]:
-        """The topology key and the weights of each term that matches this pod."""
-        for key in by_label(pod) if self._terms else ():
-            for term, weights in self._terms.get(key[1:], {}).items():
-                if term.pod_selector(informers).matches(pod):
-                    yield term.topology_key, weights
 
 
 class NodeInfo:
@@ -120,7 +64,7 @@ class FeasibleNodes:
 
     def count(self, node_info: NodeInfo, sign: int) -> None:
         if reason := rejection(self._spec, node_info.node):
-            _add_count(self.reasons, reason, sign)
+            add_count(self.reasons, reason, sign)
             return
         (self.nodes.append if sign > 0 else self.nodes.remove)(node_info)
         if untolerated_taints(self._spec, taints_of(node_info.node), (PREFER_NO_SCHEDULE,)):
@@ -133,8 +77,10 @@ class SchedulerCache:
     def __init__(self) -> None:
         self.nodes: dict[str, NodeInfo] = {}
         self.pods: dict[str, PodInfo] = {}
+        self.namespaces: dict[str, Mapping[str, str]] = {}
         # The assigned pods' required anti-affinity terms, which filter, and their other terms, which only score.
-        self.anti_affinity_terms, self.preferred_terms = AffinityTermIndex(), AffinityTermIndex()
+        self.anti_affinity_terms = AffinityTermIndex(self.namespaces)
+        self.preferred_terms = AffinityTermIndex(self.namespaces)
         # How many pods use each claim, by its namespace and name.
         self.claims: Counter[tuple[str, str]] = Counter()
         # By UID, the pods that are nominated to a node while its victims end or their volumes are provisioned.
@@ -147,34 +93,48 @@ class SchedulerCache:
         # The assigned pods, stored under their UIDs, for lookups by label.
         self._pod_index = Cache()
         self._topologies = LRUCache[bytes, Topology](_CACHE_SIZE)
-        self._domain_counts = LRUCache[tuple[PodSelector, Topology], DomainCounts](_CACHE_SIZE)
+        self._domain_counts = MultiIndex[tuple[PodSelector, Topology], DomainCounts]()
         self._feasible_nodes = LRUCache[bytes, FeasibleNodes](_CACHE_SIZE)
+        # Each has the spec of a pod that it is for.
+        self._full_nodes = LRUCache[bytes, tuple[Obj, FullNodes]](_MOST_FULL_NODES)
 
     def set_node(self, name: str, node: Obj | None) -> bool:
         """Returns whether any pod might now be placed differently."""
         node_info = self._node_info(name)
         labels, allocatable = (labels_of(node), node_allocatable(node)) if node else (NOTHING, {})
         before = node_info.labels, node_info.node.get("spec"), node_info.allocatable
-        has_changed = (labels, dig(node, "spec"), allocatable) != before
-        for pod_info in node_info.pods.values() if labels != node_info.labels else ():
-            self._count_terms(pod_info, node_info.labels, -1)
-            self._count_terms(pod_info, labels, 1)
-        outdated = self._feasible_nodes.values() if has_changed else ()
-        for feasible in outdated if node_info.node else ():
-            feasible.count(node_info, -1)
+        if node and node_info.node and (labels, node.get("spec"), allocatable) == before:
+            node_info.node = node
+            return False
+        self._count_node(node_info, -1)
         node_info.node, node_info.labels, node_info.allocatable = node or {}, labels, allocatable
-        for feasible in outdated if node else ():
-            feasible.count(node_info, 1)
+        for topology in self._topologies.values():
+            topology.set_node(name, node)
+        self._count_node(node_info, 1)
+        for spec, full_nodes in self._full_nodes.values():
+            full_nodes.set_feasible(name, is_feasible=bool(node and not rejection(spec, node)))
         if node:
             self.nodes[name] = node_info
         else:
             self.nodes.pop(name, None)
             self._drop_if_unused(node_info)
-        if has_changed:
-            self.removal_count += 1
-            self._topologies.clear()
-            self._domain_counts.clear()
-        return has_changed
+        self.removal_count += 1
+        return True
+
+    def set_namespace(self, name: str, namespace: Obj | None) -> None:
+        labels = labels_of(namespace) if namespace else None
+        if labels == self.namespaces.get(name):
+            return
+        counted = select(Selector(), name, self._pod_index) if self._domain_counts.members else ()
+        pods = [self.pods[uid_of(pod)] for pod in counted]
+        for pod_info in pods:
+            self._count_in_domains(pod_info, -1)
+        if labels is None:
+            del self.namespaces[name]
+        else:
+            self.namespaces[name] = labels
+        for pod_info in pods:
+            self._count_in_domains(pod_info, 1)
 
     def add(self, pod_info: PodInfo) -> None:
         node_info = self._node_info(pod_info.node)
@@ -190,6 +150,15 @@ class SchedulerCache:
         self._count(pod_info, node_info, -1)
         self._drop_if_unused(node_info)
         self.removal_count += 1
+
+    @contextlib.contextmanager
+    def dry_run(self) -> Iterator[None]:
+        """For changes that are all undone before the block ends, so that what is known of full nodes still holds."""
+        full_nodes, self._full_nodes = self._full_nodes, LRUCache(0)
+        try:
+            yield
+        finally:
+            self._full_nodes = full_nodes
 
     def replace_pod(self, pod_info: PodInfo, pod: Obj) -> None:
         """Stores a newer version of a pod, in which nothing that affects scheduling has changed."""
@@ -220,35 +189,41 @@ class SchedulerCache:
     ) -> Topology:
         """The domains of the nodes that have these labels, match `selecting`, and have taints `tolerating` allows."""
 
-        def is_eligible(node: NodeInfo) -> bool:
-            return (
-                all(label in node.labels for label in (key, *other_keys))
-                and (selecting is None or selects_node(selecting, node.node))
-                and (tolerating is None or not untolerated_taints(tolerating, taints_of(node.node)))
+        def domain_of(node: Obj) -> str | None:
+            labels = labels_of(node)
+            is_eligible = (
+                all(label in labels for label in other_keys)
+                and (selecting is None or selects_node(selecting, node))
+                and (tolerating is None or not untolerated_taints(tolerating, taints_of(node)))
             )
+            return labels.get(key) if is_eligible else None
 
         def create() -> Topology:
-            return Topology({name: node.labels[key] for name, node in self.nodes.items() if is_eligible(node)})
+            topology = Topology(domain_of)
+            for name, node_info in self.nodes.items():
+                topology.set_node(name, node_info.node)
+            return topology
 
         constraints = selecting and _node_selectors(selecting), tolerating and tolerating.get("tolerations", ())
         return self._topologies.get_or_create(encode((key, other_keys, constraints)), create)
 
     def domain_counts(self, selector: PodSelector, topology: Topology) -> DomainCounts:
         """How many selected pods each domain has. The counts are kept current for as long as they are cached."""
-
-        def create() -> DomainCounts:
-            counts = DomainCounts(topology)
-            for namespace in selector.namespaces:
-                for pod in () if selector.labels is None else select(selector.labels, namespace, self._pod_index):
-                    if selector.matches(pod):
-                        counts.count(self.pods[uid_of(pod)].node, 1)
+        cached = self._domain_counts
+        if counts := cached.members.get((selector, topology)):
             return counts
+        if len(cached.members) == _MOST_DOMAIN_COUNTS:
+            cached.remove(next(iter(cached.members)))
+        cached.put((selector, topology), counts := DomainCounts(topology), selector.index_keys())
+        for namespace in selector.namespaces.union(() if selector.namespace_selector is None else self.namespaces):
+            for pod in () if selector.labels is None else select(selector.labels, namespace, self._pod_index):
+                if selector.matches(pod, self.namespaces):
+                    counts.count(self.pods[uid_of(pod)].node, 1)
+        return counts
 
-        return self._domain_counts.get_or_create((selector, topology), create)
-
-    def matching_pod_counts(self, term: AffinityTerm, informers: Informers) -> Counts:
+    def matching_pod_counts(self, term: AffinityTerm) -> Counts:
         """For each domain, the number of pods that match the affinity term."""
-        return self.domain_counts(term.pod_selector(informers), self.topology(term.topology_key)).counts
+        return self.domain_counts(term.pods, self.topology(term.topology_key)).counts
 
     def feasible_nodes(self, spec: Obj) -> FeasibleNodes:
         """Runs the filters that read only the node. Pods with equal constraints share the result."""
@@ -261,6 +236,16 @@ class SchedulerCache:
         key = encode((_node_selectors(spec), spec.get("tolerations")))
         return self._feasible_nodes.get_or_create(key, lambda: FeasibleNodes(spec, self.nodes.values()))
 
+    def full_nodes(self, pod_info: PodInfo) -> FullNodes | None:
+        """What is known of the nodes that lack room for this pod, if they are being remembered."""
+        if not self._full_nodes or not (entry := self._full_nodes.get(key := _room_key(pod_info))):
+            return None
+        return self._full_nodes.put(key, entry)[1]
+
+    def remember_full_nodes(self, pod_info: PodInfo, feasible: FeasibleNodes) -> None:
+        full_nodes = FullNodes(node_info.name for node_info in feasible.nodes)
+        self._full_nodes.put(_room_key(pod_info), (pod_info.pod["spec"], full_nodes))
+
     def _node_info(self, name: str) -> NodeInfo:
         return self._node_infos.get(name) or self._node_infos.setdefault(name, NodeInfo(name))
 
@@ -269,6 +254,7 @@ class SchedulerCache:
             del self._node_infos[node_info.name]
 
     def _reserve(self, pod_info: PodInfo, sign: int) -> None:
+        self._room_changed(pod_info.node)
         by_priority = self._reservations.setdefault(pod_info.node, {})
         _count_usage(pod_info, reservation := by_priority.setdefault(pod_info.priority, Reservation()), sign)
         if not reservation.requested and not reservation.ports:
@@ -279,13 +265,31 @@ class SchedulerCache:
     def _count(self, pod_info: PodInfo, node_info: NodeInfo, sign: int) -> None:
         _count_usage(pod_info, node_info, sign)
         for claim in pod_info.claims:
-            _add_count(self.claims, (namespace_of(pod_info.pod), claim), sign)
-        _add_count(node_info.priorities, pod_info.priority, sign)
-        _add_count(node_info.owners, pod_info.owner, sign)
+            add_count(self.claims, (namespace_of(pod_info.pod), claim), sign)
+        add_count(node_info.priorities, pod_info.priority, sign)
+        add_count(node_info.owners, pod_info.owner, sign)
         self._count_terms(pod_info, node_info.labels, sign)
-        for (selector, _), counts in self._domain_counts.items():
-            if selector.matches(pod_info.pod):
-                counts.count(node_info.name, sign)
+        self._count_in_domains(pod_info, sign)
+        self._room_changed(node_info.name)
+
+    def _room_changed(self, node: str) -> None:
+        for _, full_nodes in self._full_nodes.values():
+            full_nodes.forget(node)
+
+    def _count_node(self, node_info: NodeInfo, sign: int) -> None:
+        """Adds or removes all that depends on the node's labels and taints."""
+        for pod_info in node_info.pods.values():
+            self._count_terms(pod_info, node_info.labels, sign)
+            self._count_in_domains(pod_info, sign)
+        for feasible in self._feasible_nodes.values() if node_info.node else ():
+            feasible.count(node_info, sign)
+
+    def _count_in_domains(self, pod_info: PodInfo, sign: int) -> None:
+        cached = self._domain_counts
+        for key in keys_matching(pod_info.pod, cached.count) if cached.members else ():
+            for (selector, _), counts in cached.find(key).items():
+                if selector.matches(pod_info.pod, self.namespaces):
+                    counts.count(pod_info.node, sign)
 
     def _count_terms(self, pod_info: PodInfo, labels: Mapping[str, str], sign: int) -> None:
         for term in pod_info.required_anti_affinity:
@@ -296,9 +300,16 @@ class SchedulerCache:
 
 def _count_usage(pod_info: PodInfo, totals: NodeInfo | Reservation, sign: int) -> None:
     for name, amount in pod_info.requests.items():
-        _add_count(totals.requested, name, sign * amount)
+        add_count(totals.requested, name, sign * amount)
     for port in pod_info.ports:
-        _add_count(totals.ports, port, sign)
+        add_count(totals.ports, port, sign)
+
+
+def _room_key(pod_info: PodInfo) -> bytes:
+    spec = pod_info.pod["spec"]
+    return encode(
+        (_node_selectors(spec), spec.get("tolerations"), pod_info.requests, pod_info.ports, pod_info.priority)
+    )
 
 
 def _node_selectors(spec: Obj) -> tuple[Obj | None, Obj | None]:

@@ -43,6 +43,10 @@ class FilterStatus(Struct, frozen=True):
     # False if preempting pods cannot help (UnschedulableAndUnresolvable).
     is_resolvable: bool = True
 
+    @property
+    def is_about_room(self) -> bool:
+        return is_about_room(self.reasons[0])
+
 
 def is_about_room(reason: str) -> bool:
     """Whether any pod that leaves the node may end this failure, whatever its labels and claims are."""
@@ -53,19 +57,19 @@ class NodeFilter:
     """The filters of one pod, with their PreFilter state. It is valid until the cache changes."""
 
     def __init__(self, state: CycleState) -> None:
-        pod_info, claims, cache, informers, self._devices = state
+        pod_info, claims, cache, _, self._devices = state
         pod = pod_info.pod
         self._pod_info, self._claims, self._cache = pod_info, claims, cache
         self._is_claim_in_use = any(claim in cache.claims for claim in claims.read_write_once_pod)
         self._constraints = spread_constraints(pod, cache, "DoNotSchedule")
         self._affinity, self._anti_affinity = (
-            [(term.topology_key, cache.matching_pod_counts(term, informers)) for term in terms]
+            [(term.topology_key, cache.matching_pod_counts(term)) for term in terms]
             for terms in (pod_info.required_affinity, pod_info.required_anti_affinity)
         )
         # Pods with affinity only to each other could never start, unless the first may go anywhere.
-        matches_itself = all(term.pod_selector(informers).matches(pod) for term in pod_info.required_affinity)
+        matches_itself = all(term.pods.matches(pod, cache.namespaces) for term in pod_info.required_affinity)
         self._is_first = matches_itself and not any(counts for _, counts in self._affinity)
-        self._existing_anti_affinity = list(cache.anti_affinity_terms.matching(pod, informers))
+        self._existing_anti_affinity = list(cache.anti_affinity_terms.matching(pod))
 
     def run_filters(self, node: NodeInfo) -> FilterStatus | None:
         status = self._ports_and_fit(node) or self._volumes(node) or self._spread(node) or self._pod_affinity(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable, Mapping
 from typing import Self
 
 from msgspec import Struct
@@ -13,14 +14,11 @@ from kubeling._apimachinery.objects import (
     dig,
     is_terminating,
     labels_of,
-    name_of,
     namespace_of,
     uid_of,
 )
-from kubeling._apimachinery.resources import NAMESPACES
 from kubeling._apimachinery.selectors import Selector
-from kubeling._controller_runtime.informer import Informers
-from kubeling._controllers.util.indexers import selector_at
+from kubeling._controllers.util.indexers import keys_selecting, selector_at, selector_keys
 from kubeling._helpers.host_ports import host_ports
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pod_resize import spec_in_effect
@@ -30,42 +28,60 @@ from kubeling._helpers.system_pods import requested_of_node
 
 _CONSTRAINTS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
 
+# The labels of each namespace, by its name.
+NamespaceLabels = Mapping[str, Mapping[str, str]]
+
 
 class PodSelector(Struct, frozen=True):
-    """A label selector over the pods of some namespaces. A null selector selects no pod."""
+    """A label selector over the pods of the namespaces that are named or selected. A null selector selects nothing."""
 
     namespaces: frozenset[str]
     labels: Selector | None
+    namespace_selector: Selector | None = None
     counts_terminating: bool = True
 
-    def matches(self, pod: Obj) -> bool:
+    @property
+    def only_namespace(self) -> str:
+        """It is empty if there may be several."""
+        return min(self.namespaces) if len(self.namespaces) == 1 and self.namespace_selector is None else ""
+
+    def covers(self, namespace: str, namespaces: NamespaceLabels) -> bool:
+        if namespace in self.namespaces:
+            return True
+        selector = self.namespace_selector
+        return selector is not None and selector.matches(namespaces.get(namespace, {}))
+
+    def matches(self, pod: Obj, namespaces: NamespaceLabels) -> bool:
         return (
             self.labels is not None
-            and namespace_of(pod) in self.namespaces
+            and self.covers(namespace_of(pod), namespaces)
             and self.labels.matches(labels_of(pod))
             and (self.counts_terminating or not is_terminating(pod))
         )
+
+    def index_keys(self, scope: str = "") -> list[Hashable]:
+        """The keys under which `keys_matching` finds it."""
+        return [] if self.labels is None else selector_keys(self.labels, (scope, self.only_namespace))
+
+
+def keys_matching(pod: Obj, is_in_use: Callable[[Hashable], object], scope: str = "") -> list[Hashable]:
+    """The index keys of the selectors that may match the pod."""
+    scopes = (scope, namespace_of(pod)), (scope, "")
+    return [key for within in scopes for key in keys_selecting(labels_of(pod), within, is_in_use)]
 
 
 class AffinityTerm(Struct, frozen=True):
     """A term of pod affinity or anti-affinity (framework.AffinityTerm)."""
 
     topology_key: str
-    selector: Selector | None
-    namespaces: frozenset[str]
-    namespace_selector: Selector | None
+    pods: PodSelector
 
     @classmethod
     def of(cls, term: Obj, pod: Obj) -> Self:
         namespace_selector = selector_at(term, "namespaceSelector")
         namespaces = term.get("namespaces") or ([namespace_of(pod)] if namespace_selector is None else ())
-        return cls(term["topologyKey"], selector_at(term, "labelSelector"), frozenset(namespaces), namespace_selector)
-
-    def pod_selector(self, informers: Informers) -> PodSelector:
-        if (selector := self.namespace_selector) is None:
-            return PodSelector(self.namespaces, self.selector)
-        names = (name_of(ns) for ns in informers[NAMESPACES].all() if selector.matches(labels_of(ns)))
-        return PodSelector(self.namespaces.union(names), self.selector)
+        pods = PodSelector(frozenset(namespaces), selector_at(term, "labelSelector"), namespace_selector)
+        return cls(term["topologyKey"], pods)
 
 
 class PodInfo:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from kubeling._controller_runtime.informer import Informers
 from kubeling._controllers.disruption import BUDGETS
 from kubeling._scheduler.cache import NodeInfo
 from kubeling._scheduler.filter import CycleState, FilterStatus, NodeFilter
+from kubeling._scheduler.full_nodes import FullNodes
 from kubeling._scheduler.pod_info import PodInfo
 
 _MOST_CANDIDATES = 16
@@ -30,18 +31,36 @@ class PreemptionCandidate(Struct, frozen=True):
         return self.pdb_violations, max(priorities), sum(priority + 2**31 for priority in priorities), len(priorities)
 
 
-def find_preemption_candidate(state: CycleState, nodes: Sequence[NodeInfo]) -> PreemptionCandidate | Counter[str]:
-    """The cheapest candidate among these nodes, or else how many of them failed for each reason."""
+def find_preemption_candidate(
+    state: CycleState, nodes: Sequence[NodeInfo], full: FullNodes | None = None
+) -> PreemptionCandidate | Counter[str]:
+    """The cheapest candidate among these nodes and the full ones, or else how many of them failed for each reason."""
     candidates, reasons = list[PreemptionCandidate](), Counter[str]()
-    for node_info in nodes:
-        result = _select_victims(state, node_info)
-        if isinstance(result, FilterStatus):
-            reasons.update(result.reasons)
-            continue
-        candidates.append(result)
-        if len(candidates) >= _MOST_CANDIDATES and not all(candidate.pdb_violations for candidate in candidates):
-            break
-    return min(candidates, key=PreemptionCandidate.cost) if candidates else reasons
+    with state.cache.dry_run():
+        for result in _results(state, nodes, full):
+            if isinstance(result, FilterStatus):
+                reasons.update(result.reasons)
+                continue
+            candidates.append(result)
+            if len(candidates) >= _MOST_CANDIDATES and not all(other.pdb_violations for other in candidates):
+                break
+    if candidates:
+        return min(candidates, key=PreemptionCandidate.cost)
+    return reasons + full.preemption_reasons if full else reasons
+
+
+def _results(
+    state: CycleState, nodes: Sequence[NodeInfo], full: FullNodes | None
+) -> Iterator[PreemptionCandidate | FilterStatus]:
+    """A failure that lasts until its node changes goes to `full` instead."""
+    if full:
+        for name in full.preemptible():
+            result = _select_victims(state, state.cache.nodes[name])
+            if isinstance(result, FilterStatus) and (result is _NO_VICTIMS or result.is_about_room):
+                full.add_preemption_failure(name, result.reasons)
+            else:
+                yield result
+    yield from (_select_victims(state, node_info) for node_info in nodes)
 
 
 def _select_victims(state: CycleState, node_info: NodeInfo) -> PreemptionCandidate | FilterStatus:

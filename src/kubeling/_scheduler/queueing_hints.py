@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterator
 from enum import Enum, auto
 
 from kubeling._apimachinery.objects import labels_of, namespace_of
-from kubeling._controllers.util.indexers import keys_selecting, selector_at, selector_keys
 from kubeling._scheduler.filter import CycleState
-from kubeling._scheduler.pod_info import PodInfo
+from kubeling._scheduler.pod_info import PodInfo, keys_matching
+from kubeling._scheduler.topology_spread import pod_selector
 
 
 class ClusterEvent(Enum):
@@ -34,15 +34,16 @@ def awaited(state: CycleState) -> Iterator[Hashable]:
     """The keys under which a pod waits, besides waiting for room on some node."""
     pod_info, claims, _, _, devices = state
     constraints = pod_info.pod["spec"].get("topologySpreadConstraints", ())
-    attracting = [term.selector for term in pod_info.required_affinity]
-    attracting += [selector_at(constraint, "labelSelector") for constraint in constraints]
-    for selector in (*attracting, *(term.selector for term in pod_info.required_anti_affinity)):
-        if selector is not None:
-            yield from selector_keys(selector, "pod left")
-            yield from selector_keys(selector, "pod arrived") if selector in attracting else ()
+    attracting = [term.pods for term in pod_info.required_affinity]
+    attracting += [pod_selector(constraint, pod_info.pod) for constraint in constraints]
+    for selector in attracting:
+        yield from selector.index_keys("pod arrived")
+    for selector in (*attracting, *(term.pods for term in pod_info.required_anti_affinity)):
+        yield from selector.index_keys("pod left")
     if _depends_on_other_pods(state):
         yield ClusterEvent.PODS_REGROUPED
-        yield from (("anti-affinity left", label) for label in (None, *labels_of(pod_info.pod).items()))
+        labels, namespaces = (None, *labels_of(pod_info.pod).items()), (namespace_of(pod_info.pod), "")
+        yield from (("anti-affinity left", namespace, label) for namespace in namespaces for label in labels)
     if constraints:
         yield ClusterEvent.TOPOLOGY
     if devices:
@@ -54,14 +55,15 @@ def awaited(state: CycleState) -> Iterator[Hashable]:
 
 
 def pod_arrived(pod_info: PodInfo, count_waiting: Callable[[Hashable], int]) -> list[Hashable]:
-    return keys_selecting(labels_of(pod_info.pod), "pod arrived", count_waiting)
+    return keys_matching(pod_info.pod, count_waiting, "pod arrived")
 
 
 def pod_left(pod_info: PodInfo, count_waiting: Callable[[Hashable], int]) -> Iterator[Hashable]:
-    yield from keys_selecting(labels_of(pod_info.pod), "pod left", count_waiting)
+    yield from keys_matching(pod_info.pod, count_waiting, "pod left")
     for term in pod_info.required_anti_affinity:
-        if term.selector is not None:
-            keys = [("anti-affinity left", label) for label in (None, *term.selector.exact_labels())]
+        if term.pods.labels is not None:
+            labels = (None, *term.pods.labels.exact_labels())
+            keys = [("anti-affinity left", term.pods.only_namespace, label) for label in labels]
             yield min(keys, key=count_waiting)
     yield from (("claim released", namespace_of(pod_info.pod), claim) for claim in pod_info.claims)
 
@@ -83,5 +85,5 @@ def _depends_on_other_pods(state: CycleState) -> bool:
     return (
         bool(pod_info.required_affinity or pod_info.required_anti_affinity)
         or "topologySpreadConstraints" in pod_info.pod["spec"]
-        or any(state.cache.anti_affinity_terms.matching(pod_info.pod, state.informers))
+        or any(state.cache.anti_affinity_terms.matching(pod_info.pod))
     )

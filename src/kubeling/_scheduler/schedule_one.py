@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from kubeling._apimachinery.objects import dig, is_terminating
-from kubeling._scheduler.cache import FeasibleNodes, NodeInfo
+from kubeling._scheduler.cache import FeasibleNodes, NodeInfo, rejection
 from kubeling._scheduler.devices.requests import AllocationError
 from kubeling._scheduler.filter import CycleState, NodeFilter, is_about_room
+from kubeling._scheduler.full_nodes import FullNodes
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.preemption import PreemptionCandidate, find_preemption_candidate
 from kubeling._scheduler.queueing_hints import fingerprint
@@ -21,6 +22,8 @@ from kubeling._util.lru import LRUCache
 # How many feasible nodes are scored, for a pod without preferences and for one with (numFeasibleNodesToFind).
 _FEW, _MANY = 4, 100
 _MOST_SEARCHES = 128
+# Once a search has met more full nodes than this, they are remembered for pods of that size.
+_MOST_FULL = 8
 
 
 class Unschedulable(NamedTuple):
@@ -66,7 +69,7 @@ class SchedulingCycle:
             # The odd ending is kube-scheduler's own.
             return Unschedulable(f"0/{len(cache.nodes)} nodes are available: {claims.prefilter_error}. not found")
         if devices and devices.prefilter_error:
-            return _post_filter(state, devices.prefilter_error, [])
+            return _post_filter(state, devices.prefilter_error, [], None)
         try:
             return self._find_node(state)
         except AllocationError as error:
@@ -75,7 +78,7 @@ class SchedulingCycle:
     def schedule_among(self, state: CycleState, nodes: Sequence[NodeInfo]) -> NodeInfo | Unschedulable | None:
         """For a pod that fitted nowhere before these nodes changed. It is None if they make no difference."""
         feasible = FeasibleNodes(state.pod_info.pod["spec"], nodes)
-        fitting, resolvable, _ = self._search(feasible.nodes, NodeFilter(state), _enough(state, feasible))
+        fitting, resolvable, _ = _search(self._in_rotation(feasible.nodes), NodeFilter(state), _enough(state, feasible))
         if fitting:
             return select_node(state, fitting)
         may_preempt = isinstance(find_preemption_candidate(state, resolvable), PreemptionCandidate)
@@ -85,7 +88,7 @@ class SchedulingCycle:
         pod_info, _, cache, _, devices = state
         feasible, node_filter = cache.feasible_nodes(pod_info.pod["spec"]), NodeFilter(state)
         nominated = _nominated_node(state)
-        if nominated and nominated in feasible.nodes and not node_filter.run_filters(nominated):
+        if nominated and not rejection(pod_info.pod["spec"], nominated.node) and not node_filter.run_filters(nominated):
             return nominated
         is_reusable = not (devices or nominated or cache.nominated_pods)
         # On a few nodes a new search costs no more, and it finds those that a pod's affinity has just opened.
@@ -95,32 +98,23 @@ class SchedulingCycle:
                 return last.failure
             if fitting := [node_info for node_info in last.fitting if not node_filter.run_filters(node_info)]:
                 return select_node(state, fitting)
-        enough, failure = _enough(state, feasible), None
-        fitting, resolvable, reasons = self._search(feasible.nodes, node_filter, enough)
+        enough, failure, full = _enough(state, feasible), None, cache.full_nodes(pod_info)
+        nodes = map(cache.nodes.__getitem__, full.others()) if full else self._in_rotation(feasible.nodes)
+        fitting, resolvable, reasons = _search(nodes, node_filter, enough, full)
+        if not full and any(count > _MOST_FULL and is_about_room(reason) for reason, count in reasons.items()):
+            cache.remember_full_nodes(pod_info, feasible)
         if not fitting:
-            failure = _post_filter(state, _summary(feasible.reasons + reasons), resolvable)
+            reasons += full.reasons if full else Counter()
+            failure = _post_filter(state, _summary(feasible.reasons + reasons), resolvable, full)
             failure = failure._replace(lacks_room=any(map(is_about_room, reasons)))
         if is_reusable and (not failure.nominated if failure else is_large and len(fitting) < enough):
             self._searches.put(fingerprint(state), _Search(cache.removal_count, cache.addition_count, fitting, failure))
         return failure or select_node(state, fitting)
 
-    def _search(
-        self, nodes: Sequence[NodeInfo], node_filter: NodeFilter, enough: int
-    ) -> tuple[list[NodeInfo], list[NodeInfo], Counter[str]]:
-        """The nodes that fit, those that preemption might make fit, and the reasons of all that do not fit."""
-        fitting, resolvable, reasons = list[NodeInfo](), list[NodeInfo](), list[str]()
+    def _in_rotation(self, nodes: Sequence[NodeInfo]) -> Iterator[NodeInfo]:
         for _ in nodes:
             self._next_start_index += 1
-            node_info = nodes[(self._next_start_index - 1) % len(nodes)]
-            if status := node_filter.run_filters(node_info):
-                reasons += status.reasons
-                if status.is_resolvable:
-                    resolvable.append(node_info)
-            else:
-                fitting.append(node_info)
-                if len(fitting) == enough:
-                    break
-        return fitting, resolvable, Counter(reasons)
+            yield nodes[(self._next_start_index - 1) % len(nodes)]
 
     def _last_search(self, state: CycleState) -> _Search | None:
         if self._searches and next(iter(self._searches.values())).removal_count != state.cache.removal_count:
@@ -128,24 +122,47 @@ class SchedulingCycle:
         return self._searches.get(fingerprint(state)) if self._searches else None
 
 
+def _search(
+    nodes: Iterator[NodeInfo], node_filter: NodeFilter, enough: int, full: FullNodes | None = None
+) -> tuple[list[NodeInfo], list[NodeInfo], Counter[str]]:
+    """The nodes that fit, those that preemption might make fit, and the reasons of those that do not fit.
+
+    A node that lacks room goes to `full` instead.
+    """
+    fitting, resolvable, reasons = list[NodeInfo](), list[NodeInfo](), list[str]()
+    for node_info in nodes:
+        if not (status := node_filter.run_filters(node_info)):
+            fitting.append(node_info)
+            if len(fitting) == enough:
+                break
+        elif full and status.is_about_room:
+            full.add(node_info.name, status.reasons, is_resolvable=status.is_resolvable)
+        else:
+            reasons += status.reasons
+            if status.is_resolvable:
+                resolvable.append(node_info)
+    return fitting, resolvable, Counter(reasons)
+
+
 def _enough(state: CycleState, feasible: FeasibleNodes) -> int:
     return _MANY if feasible.softly_tainted or has_preferences(state) else _FEW
 
 
-def _post_filter(state: CycleState, reasons: str, resolvable: list[NodeInfo]) -> Unschedulable:
-    """Tries preemption on the `resolvable` nodes, for a pod that fits nowhere."""
+def _post_filter(state: CycleState, reasons: str, resolvable: list[NodeInfo], full: FullNodes | None) -> Unschedulable:
+    """Tries preemption on the `resolvable` nodes and the `full` ones, for a pod that fits nowhere."""
     pod_info, nominated, node_count = state.pod_info, _nominated_node(state), len(state.cache.nodes)
     none_of = f"0/{node_count} nodes are available:"
     message = f"{none_of} {reasons}."
     prefix = f"{message} {_deallocation(state)}, preemption:"
     if pod_info.pod["spec"].get("preemptionPolicy") == "Never":
         return Unschedulable(f"{prefix} not eligible due to preemptionPolicy=Never.")
-    if nominated and nominated in resolvable and _has_terminating_victim(nominated, pod_info):
+    if nominated and _has_terminating_victim(nominated, pod_info) and _is_resolvable(nominated, resolvable, full):
         return Unschedulable(f"{prefix} not eligible due to a terminating pod on the nominated node.", nominated.name)
-    result = find_preemption_candidate(state, resolvable)
+    result = find_preemption_candidate(state, resolvable, full)
     if isinstance(result, PreemptionCandidate):
         return Unschedulable(message, result.node_info.name, result.victims)
-    result += Counter({"Preemption is not helpful for scheduling": node_count - len(resolvable)})
+    unresolvable = node_count - len(resolvable) - (full.resolvable_count if full else 0)
+    result += Counter({"Preemption is not helpful for scheduling": unresolvable})
     return Unschedulable(f"{prefix} {none_of} {_summary(result)}.")
 
 
@@ -158,6 +175,10 @@ def _deallocation(state: CycleState) -> str:
 def _nominated_node(state: CycleState) -> NodeInfo | None:
     pod_info = state.pod_info
     return state.cache.nodes.get(pod_info.node or dig(pod_info.pod, "status", "nominatedNodeName", default=""))
+
+
+def _is_resolvable(node_info: NodeInfo, resolvable: list[NodeInfo], full: FullNodes | None) -> bool:
+    return node_info in resolvable or bool(full and full.is_resolvable(node_info.name))
 
 
 def _has_terminating_victim(node_info: NodeInfo, pod_info: PodInfo) -> bool:

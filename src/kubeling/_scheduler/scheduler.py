@@ -237,6 +237,7 @@ class Scheduler:
 
     def _namespace_changed(self, event: InformerEvent, informers: Informers) -> Iterable[Ref]:
         self._cycle.forget_searches()
+        self._cache.set_namespace(event.ref.name, event.new)
         moves_pods = self._queue and _has_new_labels(event) and informers[PODS].in_namespace(event.ref.name)
         return self._queue.retry([ClusterEvent.PODS_REGROUPED]) if moves_pods else ()
 

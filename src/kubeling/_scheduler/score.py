@@ -24,7 +24,7 @@ def has_preferences(state: CycleState) -> bool:
         state.pod_info.preferred_terms
         or dig(pod["spec"], "affinity", "nodeAffinity", PREFERRED)
         or any(constraint["whenUnsatisfiable"] == "ScheduleAnyway" for constraint in constraints)
-        or any(state.cache.preferred_terms.matching(pod, state.informers))
+        or any(state.cache.preferred_terms.matching(pod))
     )
 
 
@@ -37,16 +37,16 @@ def select_node(state: CycleState, nodes: Sequence[NodeInfo]) -> NodeInfo:
 
 def _plugin_scores(state: CycleState, nodes: Sequence[NodeInfo]) -> Iterator[tuple[int, Sequence[float]]]:
     """The weight and the scores of TaintToleration, NodeAffinity, InterPodAffinity and PodTopologySpread."""
-    pod_info, _, cache, informers, _ = state
+    pod_info, cache = state.pod_info, state.cache
     pod, spec = pod_info.pod, pod_info.pod["spec"]
     if any(taints_of(node.node) for node in nodes):
         untolerated = (untolerated_taints(spec, taints_of(node.node), (PREFER_NO_SCHEDULE,)) for node in nodes)
         yield 3, _normalize([-len(taints) for taints in untolerated])
     if preferred := dig(spec, "affinity", "nodeAffinity", PREFERRED):
         yield 2, _normalize([_node_affinity_score(preferred, node) for node in nodes])
-    terms = [(1, key, weights) for key, weights in cache.preferred_terms.matching(pod, informers)]
+    terms = [(1, key, weights) for key, weights in cache.preferred_terms.matching(pod)]
     for weight, term in pod_info.preferred_terms:
-        terms.append((weight, term.topology_key, cache.matching_pod_counts(term, informers)))
+        terms.append((weight, term.topology_key, cache.matching_pod_counts(term)))
     if terms:
         sums = [sum(weight * counts[node.labels.get(key)] for weight, key, counts in terms) for node in nodes]
         yield 2, _normalize(sums)

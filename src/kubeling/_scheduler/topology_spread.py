@@ -7,7 +7,8 @@ from typing import NamedTuple
 from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controllers.util.indexers import selector_at
-from kubeling._scheduler.cache import DomainCounts, SchedulerCache
+from kubeling._scheduler.cache import SchedulerCache
+from kubeling._scheduler.domain_counts import DomainCounts
 from kubeling._scheduler.pod_info import PodSelector
 
 
@@ -29,17 +30,17 @@ def spread_constraints(pod: Obj, cache: SchedulerCache, when_unsatisfiable: str)
 
 
 def _with_counts(constraint: Obj, pod: Obj, cache: SchedulerCache, keys: list[str]) -> SpreadConstraint:
-    spec, key, pods = pod["spec"], constraint["topologyKey"], _pod_selector(constraint, pod)
+    spec, key, pods = pod["spec"], constraint["topologyKey"], pod_selector(constraint, pod)
     selecting = None if constraint.get("nodeAffinityPolicy") == "Ignore" else spec
     topology = cache.topology(key, keys, selecting, spec if constraint.get("nodeTaintsPolicy") == "Honor" else None)
     # An empty selector counts no pods here, unlike anywhere else.
     domain_counts = cache.domain_counts(pods, topology) if pods.labels else DomainCounts(topology)
     least = domain_counts.least if topology.size >= constraint.get("minDomains", 1) else 0
     max_skew = constraint["maxSkew"]
-    return SpreadConstraint(key, max_skew, domain_counts, least + max_skew - pods.matches(pod))
+    return SpreadConstraint(key, max_skew, domain_counts, least + max_skew - pods.matches(pod, cache.namespaces))
 
 
-def _pod_selector(constraint: Obj, pod: Obj) -> PodSelector:
+def pod_selector(constraint: Obj, pod: Obj) -> PodSelector:
     selector, labels = selector_at(constraint, "labelSelector"), labels_of(pod)
     if selector is not None:
         keys = constraint.get("matchLabelKeys", ())
