@@ -1,5 +1,6 @@
-"""A list by label gives what a plain reading of every object would."""
+"""A list or a watch by label gives what a plain reading of every object would."""
 
+import asyncio
 import random
 
 from kubeling._apimachinery.api import Preconditions
@@ -31,5 +32,27 @@ def test_lists_follow_every_change_of_labels():
                 assert (await cluster.api.list(CONFIG_MAPS, "default", labels=text)).items == expected
                 matched += len(expected)
         assert matched > 300
+
+    run_repeatably(run())
+
+
+def test_a_watch_by_label_sees_objects_enter_and_leave():
+    async def run():
+        async with in_loop_cluster(0) as cluster:
+            since, ref = (await cluster.api.list(CONFIG_MAPS)).version, Ref(CONFIG_MAPS, "default", "a")
+
+            async def types(labels):
+                seen, batches = [], cluster.api.watch(CONFIG_MAPS, since=since, labels=labels)
+                while len(seen) < 4:
+                    seen += [event.type.value for event in await anext(batches)]
+                await batches.aclose()
+                return seen
+
+            watches = asyncio.gather(*map(types, ["app=web,tier=1", "app=web,tier=1", "tier=1,app"]))
+            await cluster.create(config_map("a", labels={"tier": "1"}))
+            for labels in ({"app": "web"}, {"other": "x"}, {"tier": None}, {"tier": "1"}):
+                await cluster.settle()
+                await cluster.api.patch(ref, {"metadata": {"labels": labels}})
+            assert await asyncio.wait_for(watches, 60) == [["ADDED", "MODIFIED", "DELETED", "ADDED"]] * 3
 
     run_repeatably(run())

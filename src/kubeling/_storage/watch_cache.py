@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import bisect
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 
 from msgspec import Struct
 
 from kubeling._apimachinery.api import EventType
-from kubeling._apimachinery.objects import Obj, name_of, namespace_of
+from kubeling._apimachinery.objects import Obj, labels_of, name_of, namespace_of
 from kubeling._storage.backend import Key
 from kubeling._storage.label_index import MOST_KEYS, LabelIndex
 from kubeling._storage.records import Record, StoreEvent
@@ -19,6 +19,7 @@ from kubeling._util.log import log
 from kubeling._util.tasks import PendingWork
 
 Predicate = Callable[[Obj], bool]
+Label = tuple[str, str]
 
 # A watcher this far behind is ended. It resumes from its last event, or lists again.
 MAX_BACKLOG, MAX_BACKLOG_BYTES = 20_000, 64 * 2**20
@@ -55,7 +56,7 @@ class Watcher:
 
     def __init__(self, since: int, matches: Predicate | None, peers: Sized, detach: Callable[[Watcher], None]) -> None:
         self._since, self._matches, self._detach = since, matches, detach
-        # The watchers of the same namespace and name, including this one.
+        # The watchers of the same namespace, and the same name or label, including this one.
         self.peers = peers
         self._backlog: list[WatcherEvent] = []
         self._backlog_bytes = 0
@@ -146,8 +147,9 @@ class WatchCache:
         self._label_indexes: dict[str, LabelIndex] = {}
         self._history: deque[StoreEvent] = deque()
         self._oldest, self._history_bytes = revision, 0
-        # By the namespace and name that they select, so that a change visits only the watchers that it may concern.
-        self._watchers: dict[str, dict[str, dict[Watcher, None]]] = {}
+        # By the namespace, and the name or one label, that they select, so that a change visits few that it misses.
+        self._watchers: dict[str, dict[str | Label, dict[Watcher, None]]] = {}
+        self._watched_label_keys = Counter[str]()
         self._last_scan: tuple[str, int, list[Record]] | None = None
         self.observers: list[Callable[[StoreEvent], None]] = []
 
@@ -190,10 +192,12 @@ class WatchCache:
                 # The change is committed, so everyone else must still hear of it.
                 log.exception("an observer of %s failed", key.collection)
         if self._watchers and (event := _watcher_event(change, old, new)):
+            labels = self._watched_labels(change) if self._watched_label_keys else ()
             for namespace in ("", key.namespace) if key.namespace else ("",):
-                if by_name := self._watchers.get(namespace):
-                    for watcher in [*by_name.get("", ()), *by_name.get(key.name, ())]:
-                        watcher.offer(change, event)
+                if by_scope := self._watchers.get(namespace):
+                    for scope in ("", key.name, *labels):
+                        for watcher in [*by_scope.get(scope, ())]:
+                            watcher.offer(change, event)
 
     def scan(self, namespace: str, revision: int | None = None) -> list[Record]:
         """In key order, as they were at `revision`. An empty namespace means all."""
@@ -204,7 +208,7 @@ class WatchCache:
             scanned += map(records.__getitem__, sorted(records))
         return scanned
 
-    def candidates(self, namespace: str, labels: Sequence[tuple[str, str]]) -> list[Record]:
+    def candidates(self, namespace: str, labels: Sequence[Label]) -> list[Record]:
         """A scan of the present, which may leave out objects that lack one of these labels."""
         if not labels or not (records := self.namespaces.get(namespace)):
             return self.scan(namespace)
@@ -225,18 +229,27 @@ class WatchCache:
         return records[start:]
 
     def watch(
-        self, since: int, namespace: str, name: str, matches: Predicate | None, initial: Iterable[Record] = ()
+        self,
+        since: int,
+        namespace: str,
+        name: str,
+        matches: Predicate | None,
+        initial: Iterable[Record] = (),
+        labels: Sequence[Label] = (),
     ) -> Watcher:
-        """`initial` is the state at `since`, if the watch is to begin with that."""
+        """`initial` is the state at `since`, if the watch is to begin with that. All that match have the `labels`."""
         missed = list(self._changes_after(since))
-        by_name = self._watchers.setdefault(namespace, {})
-        peers = by_name.setdefault(name, {})
+        by_scope = self._watchers.setdefault(namespace, {})
+        label = None if name else min(labels, key=lambda label: len(by_scope.get(label, ())), default=None)
+        peers, label_keys = by_scope.setdefault(label or name, {}), Counter([label[0]] if label else ())
+        self._watched_label_keys += label_keys
 
         def detach(watcher: Watcher) -> None:
             del peers[watcher]
+            self._watched_label_keys -= label_keys
             if not peers:
-                del by_name[name]
-            if not by_name:
+                del by_scope[label or name]
+            if not by_scope:
                 del self._watchers[namespace]
 
         watcher = Watcher(since, matches, peers, detach)
@@ -250,7 +263,7 @@ class WatchCache:
         return watcher
 
     def end_watches(self) -> None:
-        for watcher in [peer for by_name in self._watchers.values() for peers in by_name.values() for peer in peers]:
+        for watcher in [peer for scopes in self._watchers.values() for peers in scopes.values() for peer in peers]:
             watcher.end()
 
     def forget_history(self, revision: int) -> None:
@@ -262,6 +275,10 @@ class WatchCache:
         """Forgets the changes up to this revision."""
         while self._history and self._history[0].revision <= revision:
             self._drop_oldest_change()
+
+    def _watched_labels(self, change: StoreEvent) -> Iterable[Label]:
+        sides = (labels_of(record.object) for record in (change.old, change.new) if record)
+        return {label: None for labels in sides for label in labels.items() if label[0] in self._watched_label_keys}
 
     def _drop_oldest_change(self) -> None:
         dropped = self._history.popleft()

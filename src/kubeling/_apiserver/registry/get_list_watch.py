@@ -226,7 +226,9 @@ class Reads:
         try:
             collection = self._store.collection(ctx.served.collection)
             state = predicate.filter(self._candidates(ctx, predicate, since, ("", ""))) if sends_state else ()
-            watcher = collection.watch(since, predicate.namespace, predicate.name, predicate.matches, state)
+            watcher = collection.watch(
+                since, predicate.namespace, predicate.name, predicate.matches, state, predicate.exact_labels
+            )
         except CompactedError as error:
             raise GoneError(f"too old resource version: {since} ({error.oldest})") from None
         versioned = VersionedWatch(watcher, ctx.served, self._store, predicate.matches_converted)
