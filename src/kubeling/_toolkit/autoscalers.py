@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Sequence
 
 from kubeling._apimachinery.errors import ForbiddenError, NotFoundError
@@ -23,13 +24,15 @@ _ADVICE = {
 
 async def warn_of_autoscalers(op: OperationContext, scaled: Sequence[ResourceObject], replicas: int) -> None:
     """An autoscaler leaves a target with no replicas alone, and may change any other count."""
-    for namespace in sorted({workload.ref.namespace for workload in scaled if replicas} - {""}):
+    by_name = defaultdict(list)
+    for workload in scaled:
+        by_name[workload.ref.namespace, workload.ref.name].append(workload.ref)
+    for namespace in sorted({namespace for namespace, _ in by_name if replicas} - {""}):
         with contextlib.suppress(ForbiddenError, NotFoundError):
             for autoscaler in await op.list(AUTOSCALERS, namespace):
                 spec = autoscaler.object["spec"]
-                for ref in (workload.ref for workload in scaled):
-                    is_named = (ref.namespace, ref.name) == (namespace, spec["scaleTargetRef"]["name"])
-                    if is_named and names_kind(autoscaler.object, ref.resource):
+                for ref in by_name[namespace, spec["scaleTargetRef"]["name"]]:
+                    if names_kind(autoscaler.object, ref.resource):
                         span = f"from {spec.get('minReplicas', 1)} to {spec['maxReplicas']}"
                         op.report("warning", ref, f"{target_of(autoscaler.ref)} sets its replicas too, {span}")
 

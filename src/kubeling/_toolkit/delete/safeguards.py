@@ -17,7 +17,7 @@ from kubeling._toolkit.delete.affected import (
     metadata_within_reach,
     namespace_at_stake,
 )
-from kubeling._toolkit.delete.stored_data import DATA_ADVICE, holds_data, is_deleted_by_policy, may_take_claims
+from kubeling._toolkit.delete.stored_data import DATA_ADVICE, RetentionPolicies, holds_data, may_take_claims
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import phase_of_kind
 from kubeling._toolkit.other_tools import Removal, keep_mark
@@ -91,9 +91,9 @@ class Safeguards:
         """Whether the garbage collector would follow an object outside `to_delete` with one that must stay."""
         self.to_delete[owner.uid], self._data = owner, None
         try:
-            protected = await self._protected()
+            protected, none = await self._protected(), RetentionPolicies()
             return any(
-                ancestor is owner for found, _ in protected for ancestor, _ in self._cascading_from(found, {}, [])
+                ancestor is owner for found, _ in protected for ancestor, _ in self._cascading_from(found, {}, none)
             )
         finally:
             del self.to_delete[owner.uid]
@@ -107,9 +107,9 @@ class Safeguards:
 
     def _keep_ancestors(self, protected: Sequence[tuple[ResourceObject, str]]) -> None:
         by_ref = {found.ref: found for found in self.to_delete.values()}
-        stateful_sets = [found for found in self.to_delete.values() if found.resource == resources.STATEFUL_SETS]
+        policies = RetentionPolicies(self.to_delete.values())
         for found, why in protected:
-            for ancestor, how in list(self._cascading_from(found, by_ref, stateful_sets)):
+            for ancestor, how in list(self._cascading_from(found, by_ref, policies)):
                 self.keep(ancestor, f"it would take {describe(found.ref)} with it, which {why}" if why else how)
 
     async def _protected(self) -> list[tuple[ResourceObject, str]]:
@@ -129,11 +129,11 @@ class Safeguards:
         return protected
 
     def _cascading_from(
-        self, found: ResourceObject, deleted_by_ref: dict[Ref, ResourceObject], stateful_sets: Sequence[ResourceObject]
+        self, found: ResourceObject, deleted_by_ref: dict[Ref, ResourceObject], policies: RetentionPolicies
     ) -> Iterator[tuple[ResourceObject, str]]:
         """The objects in `to_delete` whose deletion would take this one along, each with how."""
         if not self.orphan:
-            yield from ((owner, "") for owner in stateful_sets if is_deleted_by_policy(found, owner))
+            yield from ((owner, "") for owner in policies.deleting(found))
         pending, seen = [found], {found.uid}
         while pending:
             child = pending.pop()

@@ -19,15 +19,16 @@ from kubeling._toolkit.apply.prune_plan import is_orphaning
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.delete.delete import delete_together, guarded, send_delete
 from kubeling._toolkit.delete.options import DeleteOptions
+from kubeling._toolkit.delete.overlap import overlapping_peers, warn_of_overlap
 from kubeling._toolkit.errors import RefusedError, UnsupportedKindError, with_remark
 from kubeling._toolkit.managed_fields import STOP_MANAGER, STOPPED_REPLICAS
 from kubeling._toolkit.operation import DEFAULT_SECONDS, OperationContext, ResourceObject
-from kubeling._toolkit.owners import children, controller_uid, selected
+from kubeling._toolkit.owners import children, controller_uid
 from kubeling._toolkit.resource_builder import ResolvedTarget, fetch
 from kubeling._toolkit.wait import conditions
 from kubeling._toolkit.wait.readiness import count, left_by_stop, reported
 from kubeling._toolkit.wait.verdicts import Check, Condition, Failed, Met, Pending, Verdict
-from kubeling._toolkit.wait.wait import wait_for
+from kubeling._toolkit.wait.wait import wait, wait_for
 from kubeling._util.concurrency import for_each
 
 _SECONDS_PER_REPLICA = 10
@@ -107,6 +108,8 @@ async def stop(
             )
         if is_orphaning(target.object):
             raise RefusedError(f"{describe(target.ref)} is already being deleted, in a way that keeps what it owns")
+        if target.uid in overlaps:
+            await warn_of_overlap(op, target, overlaps[target.uid])
         if how.dry_run == "server":
             await _check(op, target, how)
         elif not how.dry_run:
@@ -117,6 +120,7 @@ async def stop(
     found = [target for target in found if controller_uid(target) not in uids]
     workloads = [target for target in found if target.resource in _REAPERS]
     others = [target for target in found if target.resource not in _REAPERS]
+    overlaps = {} if how.dry_run == "client" else await overlapping_peers(op, workloads)
     for batch in (workloads, others):
         try:
             changes += await for_each(batch, stop_one, _MOST_AT_ONCE)
@@ -141,7 +145,6 @@ async def _check(op: OperationContext, found: ResourceObject, how: DeleteOptions
     """Sends the writes to the target itself as dry runs."""
     with contextlib.suppress(NotFoundError):
         if reaper := _REAPERS.get(found.resource):
-            await _warn_of_overlap(op, found)
             await op.edit(found, partial(_emptying_patch, reaper), _CHECK)
         await send_delete(op, found, Preconditions.same_object(found.object), how)
 
@@ -150,7 +153,6 @@ async def _stop(op: OperationContext, found: ResourceObject, how: DeleteOptions)
     if not (reaper := _REAPERS.get(found.resource)):
         await _reap(op, found, how)
         return
-    await _warn_of_overlap(op, found)
     with contextlib.suppress(NotFoundError):
         # A workload that may not be deleted must not be emptied.
         await send_delete(op, found, Preconditions.same_object(found.object), DeleteOptions(dry_run="server"))
@@ -203,7 +205,8 @@ async def _clear_pods(op: OperationContext, owner: ResourceObject, how: DeleteOp
         everything = how.grace_period is not None or is_terminating(owner.object)
         left_to_us = [pod for pod in pods if everything or is_finished(pod.object) or not is_ready(pod.object)]
         await delete_together(op, left_to_us, replace(how, wait=False))
-        await wait_for(op, pods, _gone_from(owner))
+        labels = str(selector_of(owner.object))
+        await wait(op, [ResolvedTarget(pod.ref, pod.uid, labels) for pod in pods], _gone_from(owner))
 
 
 def _gone_from(owner: ResourceObject) -> Condition:
@@ -215,23 +218,3 @@ def _gone_from(owner: ResourceObject) -> Condition:
         )
 
     return Condition(check, absent=Met(), reads_status=False)
-
-
-async def _warn_of_overlap(op: OperationContext, found: ResourceObject) -> None:
-    with contextlib.suppress(ForbiddenError):
-        peers = [peer for peer in await op.list(found.resource, found.ref.namespace) if peer.uid != found.uid]
-        conflicting_managers = {
-            f"{peer.resource.kind} {peer.ref.name}" for peer in peers if _selects(peer, found) or _selects(found, peer)
-        }
-        family = {found.uid}
-        if found.resource == resources.DEPLOYMENTS:
-            family |= {child.uid for child in await children(op, found, resources.REPLICA_SETS)}
-        owners = [owner for pod in await selected(op, found, PODS) if (owner := controller_of(pod.object))]
-        conflicting_managers |= {f"{owner['kind']} {owner['name']}" for owner in owners if owner["uid"] not in family}
-        if conflicting_managers:
-            names = ", ".join(sorted(conflicting_managers))
-            op.report("warning", found.ref, f"its selector overlaps with {names}, whose pods are left alone")
-
-
-def _selects(one: ResourceObject, other: ResourceObject) -> bool:
-    return selector_of(one.object).matches(dig(other.object, "spec", "template", "metadata", "labels", default={}))

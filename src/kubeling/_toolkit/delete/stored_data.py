@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.errors import ForbiddenError
@@ -37,12 +38,20 @@ def may_take_claims(found: ResourceObject) -> bool:
     return is_holder or not is_builtin_group(found.resource.group)
 
 
-def is_deleted_by_policy(claim: ResourceObject, stateful_set: ResourceObject) -> bool:
-    """Whether the StatefulSet's retention policy deletes the claim, even if no owner reference says so yet."""
-    if claim.resource != PERSISTENT_VOLUME_CLAIMS or claim.ref.namespace != stateful_set.ref.namespace:
-        return False
-    prefix = claim.ref.name.rstrip("0123456789")
-    return prefix != claim.ref.name and prefix in _deleted_claim_prefixes(stateful_set.object)
+class RetentionPolicies:
+    """Finds the StatefulSets whose retention policy deletes a claim with them, even if no owner reference says so."""
+
+    def __init__(self, deleted: Iterable[ResourceObject] = ()) -> None:
+        self._by_prefix: dict[tuple[str, str], list[ResourceObject]] = {}
+        for found in deleted:
+            for prefix in _deleted_claim_prefixes(found.object) if found.resource == resources.STATEFUL_SETS else ():
+                self._by_prefix.setdefault((found.ref.namespace, prefix), []).append(found)
+
+    def deleting(self, claim: ResourceObject) -> list[ResourceObject]:
+        resource, namespace, name = claim.ref
+        prefix = name.rstrip("0123456789")
+        is_numbered_claim = resource == PERSISTENT_VOLUME_CLAIMS and prefix != name
+        return self._by_prefix.get((namespace, prefix), []) if is_numbered_claim else []
 
 
 async def scale_down_refusal(op: OperationContext, before: ResourceObject, after: Obj) -> RefusedError | None:

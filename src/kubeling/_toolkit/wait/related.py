@@ -8,7 +8,7 @@ import re
 
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.errors import ApiError, ForbiddenError
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, same, with_value
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, same, version_of, with_value
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._helpers.pods import is_finished
 from kubeling._helpers.storage_class import storage_class_of
@@ -27,6 +27,8 @@ class RelatedReader:
     def __init__(self, op: OperationContext) -> None:
         self._op = op
         self._expects_status: dict[Resource, bool] = {}
+        # By namespace, the version of the last list of pods, and all that those pods refer to.
+        self._used: dict[str, tuple[int, set[Ref]]] = {}
 
     async def judgeable(self, found: ResourceObject) -> Obj:
         """The object, with the circumstance that bears on it if there is one."""
@@ -60,12 +62,17 @@ class RelatedReader:
         is_placed = "volume.kubernetes.io/selected-node" in annotations_of(obj) or obj["spec"].get("volumeName")
         if dig(obj, "status", "phase") != "Pending" or is_placed or not await self._binds_late(claim):
             return False
-        pods = []
         with contextlib.suppress(ForbiddenError):
-            pods = [
-                pod for pod in await self._op.list(resources.PODS, claim.ref.namespace) if not is_finished(pod.object)
-            ]
-        return not any(use.ref == claim.ref for pod in pods for use in references(pod))
+            return claim.ref not in await self._used_by_pods(claim.ref.namespace, int(version_of(obj) or 0))
+        return True
+
+    async def _used_by_pods(self, namespace: str, as_of: int) -> set[Ref]:
+        """One list serves all the claims that were last written before it."""
+        if namespace not in self._used or self._used[namespace][0] < as_of:
+            listed, version = await self._op.api.list(resources.PODS, namespace)
+            pods = (ResourceObject(resources.PODS, pod) for pod in listed if not is_finished(pod))
+            self._used[namespace] = int(version), {use.ref for pod in pods for use in references(pod)}
+        return self._used[namespace][1]
 
     async def _binds_late(self, claim: ResourceObject) -> bool:
         if not (name := storage_class_of(claim.object)):

@@ -48,15 +48,15 @@ async def wait(
     A `fleeting` object may have met the condition and gone already, so its history since it was found counts too.
     """
     trackers: list[_NamedWait | _SelectorWait] = []
-    named: defaultdict[Ref, dict[str, str]] = defaultdict(dict)
+    named: defaultdict[ResolvedTarget, dict[str, str]] = defaultdict(dict)
     for target in selections:
         if target.ref.name:
-            named[target.ref._replace(name="")][target.ref.name] = target.uid
+            named[ResolvedTarget(target.ref._replace(name=""), labels=target.labels)][target.ref.name] = target.uid
         else:
             trackers.append(_SelectorWait(target, condition))
     trackers += [_NamedWait(collection, uids, condition) for collection, uids in named.items()]
     trackers += [
-        _NamedWait(found.ref._replace(name=""), {found.ref.name: found.uid}, condition, found.object)
+        _NamedWait(ResolvedTarget(found.ref._replace(name="")), {found.ref.name: found.uid}, condition, found.object)
         for found in expiring
     ]
     # Whether an object exists does not depend on any other.
@@ -140,9 +140,13 @@ async def _watch(
 class _NamedWait:
     """A wait for named objects, each of which must meet the condition once. A successor of the name does not count."""
 
-    def __init__(self, collection: Ref, uids: dict[str, str], condition: Condition, origin: Obj | None = None) -> None:
+    def __init__(
+        self, collection: ResolvedTarget, uids: dict[str, str], condition: Condition, origin: Obj | None = None
+    ) -> None:
         self.origin = origin
-        self.selection = ResolvedTarget(collection._replace(name=next(iter(uids))) if len(uids) == 1 else collection)
+        self.selection = (
+            ResolvedTarget(collection.ref._replace(name=next(iter(uids)))) if len(uids) == 1 else collection
+        )
         self._uids, self._condition, self._open = uids, condition, set(uids)
         self._seen: dict[str, Observation] = {}
 
