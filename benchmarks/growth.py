@@ -5,14 +5,20 @@ tests/stress/test_growth.py counts calls in the same work.
 
 import argparse
 import asyncio
+import gc
 import statistics
 import time
 
 from benchmarks import subjects
 from benchmarks.client import Client
 from benchmarks.scale import start_pods
+from benchmarks.shapes import SHAPES
 from benchmarks.workloads import config_maps, new_namespace, until_status
+from kubeling.__main__ import GC_THRESHOLDS
 from kubeling._util.loop_thread import new_event_loop
+from tests.controllers.in_loop_cluster import in_loop_cluster
+
+SHAPE_SIZE = 80
 
 
 async def namespaces(client, count):
@@ -89,7 +95,37 @@ async def cost(work, size, node_count):
             return time.perf_counter() - began, subjects.resident_megabytes(pids)
 
 
+async def cpu_seconds(shape, size):
+    async with in_loop_cluster(0) as cluster:
+        gc.collect()
+        began = time.process_time()
+        await shape(cluster, size)
+        return time.process_time() - began
+
+
 def report(runs):
+    report_work(runs)
+    print()
+    report_shapes(runs)
+
+
+def report_shapes(runs, words=""):
+    # As the `kubeling` command does.
+    gc.set_threshold(*GC_THRESHOLDS)
+    print(f"| Shape | CPU time for {SHAPE_SIZE} and {10 * SHAPE_SIZE} | Times |\n| --- | ---: | ---: |")
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        for row, shape in SHAPES.items():
+            if words.lower() in row.lower():
+                # The first run also compiles schemas.
+                runner.run(cpu_seconds(shape, 2))
+                small, large = (
+                    statistics.median(runner.run(cpu_seconds(shape, size)) for _ in range(runs))
+                    for size in (SHAPE_SIZE, 10 * SHAPE_SIZE)
+                )
+                print(f"| {row} | {small:.2f} and {large:.2f} s | {large / small:.1f} |", flush=True)
+
+
+def report_work(runs):
     print("| Growth | Sizes | Time | Times | Memory | Times |\n| --- | ---: | ---: | ---: | ---: | ---: |")
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         for row, (work, size, node_count) in WORK.items():
@@ -110,4 +146,9 @@ def report(runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.growth", description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    report(parser.parse_args().runs)
+    parser.add_argument("--shapes", nargs="?", const="", metavar="WORDS", help="only the shapes, or those so named")
+    args = parser.parse_args()
+    if args.shapes is None:
+        report(args.runs)
+    else:
+        report_shapes(args.runs, args.shapes)

@@ -10,6 +10,8 @@ from benchmarks.client import Client
 from benchmarks.workloads import POD_SPEC, deployment, new_namespace
 from kubeling._util.loop_thread import new_event_loop
 
+# Kubernetes' documented ceiling.
+NODES, PODS = 5000, 150_000
 REPLICAS, DEPLOYMENTS_PER_NAMESPACE = 100, 10
 WINDOW_SECONDS = 10
 
@@ -78,7 +80,7 @@ async def measure(nodes, pods):
             return seconds, subjects.resident_megabytes(pids), list(windows.values())
 
 
-def report(nodes=1000, pods=100_000):
+def report(nodes=NODES, pods=PODS):
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
         seconds, megabytes, windows = runner.run(measure(nodes, pods))
     calls = [latency for window in windows for latency in window]
@@ -91,8 +93,8 @@ def report(nodes=1000, pods=100_000):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parser.add_argument("--nodes", type=int, default=1000)
-    parser.add_argument("--pods", type=int, default=100_000, help=f"a multiple of {REPLICAS}")
+    parser.add_argument("--nodes", type=int, default=NODES)
+    parser.add_argument("--pods", type=int, default=PODS, help=f"a multiple of {REPLICAS}")
     report(**vars(parser.parse_args()))
 
 

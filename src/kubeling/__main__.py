@@ -3,10 +3,12 @@
 import gc
 import sys
 
+# Objects hold no cycles and live long, so frequent passes over them would find nothing, and only pause requests.
+GC_THRESHOLDS = 100_000, 2, 2000
+
 
 def main() -> None:
-    # Objects hold no cycles and live long, so frequent passes over them would find nothing, and only pause requests.
-    gc.set_threshold(100_000, 2, 2000)
+    gc.set_threshold(*GC_THRESHOLDS)
     # SQLite's thread needs the interpreter for a moment several times in each commit, and would wait 5 ms each time.
     sys.setswitchinterval(0.0002)
 

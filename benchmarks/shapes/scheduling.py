@@ -1,0 +1,96 @@
+"""Pods that wait for a node."""
+
+from benchmarks.shapes.steps import HOSTNAME, delete, expect, manifest, names, needing, node, one_by_one, together
+from kubeling._apimachinery.objects import name_of, with_metadata
+from kubeling._apimachinery.resources import PODS
+from kubeling._helpers.pods import is_ready, node_of
+from tests.controllers.workloads import pod, workload
+from tests.support.objects import namespace
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+async def run_in_turn(cluster, size):
+    """Deletes each pod that gets a node, which makes room for the next."""
+    version = (await cluster.api.list(PODS)).version
+    (placed,) = filter(node_of, (await cluster.api.list(PODS)).items)
+    batches = cluster.api.watch(PODS, since=version)
+    for _ in range(size - 1):
+        await delete(cluster, PODS, placed, grace_seconds=0)
+        gone = name_of(placed)
+        while name_of(placed) == gone:
+            placed = next((obj for _, obj in await anext(batches) if node_of(obj) and name_of(obj) != gone), placed)
+    await batches.aclose()
+    await cluster.settle()
+    await expect(cluster, 1, PODS)
+    await expect(cluster, 1, PODS, is_ready)
+
+
+async def unlike_pods_in_turn(cluster, size):
+    await together(cluster, [node("one", cpu="19")])
+    await together(cluster, (pod(name, **needing(f"{10_000 + n}m")) for n, name in enumerate(names(size))))
+    await run_in_turn(cluster, size)
+
+
+async def pods_in_turn_for_a_device(cluster, size):
+    def typed(kind, name, **spec):
+        return manifest("resource.k8s.io/v1", kind, name, spec=spec)
+
+    pool = {"name": "one", "generation": 1, "resourceSliceCount": 1}
+    offered = typed(
+        "ResourceSlice", "one", driver="gpu.example.com", nodeName="one", pool=pool, devices=[{"name": "a"}]
+    )
+    wanted = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
+    template = typed("ResourceClaimTemplate", "gpu", spec=wanted)
+    await together(cluster, [node("one"), typed("DeviceClass", "gpu"), offered, template])
+    entries = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    await together(cluster, (pod(name, resourceClaims=entries) for name in names(size)))
+    await run_in_turn(cluster, size)
+
+
+async def nodes_for_waiting_pods(cluster, size):
+    await together(cluster, [workload("ReplicaSet", "web", needing("1"), replicas=size)])
+    await one_by_one(cluster, (node(name, cpu="1") for name in names(size)))
+    await expect(cluster, size, PODS, is_ready)
+
+
+async def workloads_with_a_pod_too_many(cluster, size):
+    def apart(name):
+        term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}}
+        return workload("ReplicaSet", name, {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}, replicas=2)
+
+    await one_by_one(cluster, [node("one"), *map(apart, names(size))])
+    await expect(cluster, size, PODS, is_ready)
+
+
+async def preemption_on_every_node(cluster, size):
+    urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000)
+    await together(cluster, [urgent, *(node(name, cpu="1") for name in names(size))])
+    await together(cluster, (pod(name, nodeName=name, **needing("1")) for name in names(size)))
+    pod_spec = {**needing("1"), "priorityClassName": "urgent"}
+    await together(cluster, [workload("ReplicaSet", "urgent", pod_spec, replicas=size)])
+    await expect(cluster, size, PODS, lambda obj: is_ready(obj) and obj["spec"]["priority"])
+
+
+async def a_node_for_each_new_pod(cluster, size):
+    """As with an autoscaler of nodes, each pod first finds the cluster full."""
+    term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}}
+    spread = [{**term, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]
+    spec = {**needing("1"), "topologySpreadConstraints": spread, "affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
+    for name in names(size):
+        await one_by_one(cluster, [with_metadata(pod(name, **spec), labels={"app": "web"}), node(name, cpu="1")])
+    await expect(cluster, size, PODS, is_ready)
+
+
+async def affinity_in_many_namespaces(cluster, size):
+    """Each pod avoids its like in its own namespace, and prefers to be near a cache in any."""
+    own = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}}
+    cache = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "cache"}}, "namespaceSelector": {}}
+    near = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": cache}]}
+    await together(cluster, [node("one")])
+    for name in names(size):
+        await together(cluster, [namespace(name)])
+        await together(
+            cluster, [pod("web", affinity={"podAntiAffinity": {REQUIRED: [own]}, "podAffinity": near})], name
+        )
+    await expect(cluster, size, PODS, is_ready)
