@@ -64,10 +64,8 @@ class _CachedUsage(_Usage):
         self._charged_at = 0
 
     def is_for(self, quota: Obj, informer: Informer) -> bool:
-        return informer is self._informer and (uid_of(quota), quota["spec"]) == (
-            uid_of(self._quota),
-            self._quota["spec"],
-        )
+        is_same_quota = uid_of(quota) == uid_of(self._quota) and quota["spec"] == self._quota["spec"]
+        return is_same_quota and informer is self._informer
 
     def refresh(self, now: datetime) -> None:
         if self.deadlines and min(self.deadlines.values()) <= now:

@@ -173,14 +173,12 @@ class Sandbox:
     def _controllers(self) -> Iterator[Controller]:
         yield kubelet_controller(self.copy, self.registry.container_runtime, self.environment.clock)
         builtin = [*EXTENSION_CONTROLLERS, *builtin_controllers(self.registry.keys.authority.decode()), load_balancer()]
+        fake = self.provisioner.controller()
         for controller in [*builtin, *([RELEASE_CONTROLLER] if self.unhindered else [])]:
             # An autoscaler would take the copy's pods for idle, and shrink every workload.
             if controller not in _LEFT_OUT and controller.name not in (AUTOSCALING, CSRCLEANER):
-                provisions = (controller.name, controller.resource) == (
-                    "provisioner",
-                    resources.PERSISTENT_VOLUME_CLAIMS,
-                )
-                yield self._within_scope(self.provisioner.controller() if provisions else controller)
+                is_replaced = (controller.name, controller.resource) == (fake.name, fake.resource)
+                yield self._within_scope(fake if is_replaced else controller)
 
     def _within_scope(self, controller: Controller) -> Controller:
         async def run(obj: Obj, ctx: ReconcileContext) -> Requeue | None:

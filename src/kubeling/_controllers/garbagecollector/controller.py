@@ -24,12 +24,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers, never
 from kubeling._controllers.garbagecollector.orphan import Orphaner
-from kubeling._controllers.util.controllerutil import (
-    delete_unchanged,
-    patch_metadata,
-    read_live,
-    remove_finalizer,
-)
+from kubeling._controllers.util.controllerutil import delete_unchanged, patch_metadata, read_live, remove_finalizer
 
 # An owner that is deleted before its kind is listed never enters the cache, so its dependents poll for it.
 _UNCACHED_OWNER_PERIOD = timedelta(seconds=5)

@@ -7,17 +7,10 @@ import contextlib
 from collections.abc import Iterable
 
 from kubeling._apimachinery.errors import KubelingError, NotFoundError
-from kubeling._apimachinery.objects import (
-    Obj,
-    namespace_of,
-    owners_of,
-    uid_of,
-)
+from kubeling._apimachinery.objects import Obj, namespace_of, owners_of, uid_of
 from kubeling._apimachinery.resources import EVENTS, EVENTS_V1, Ref
 from kubeling._controller_runtime.controller import ReconcileContext
-from kubeling._controllers.util.controllerutil import (
-    patch_metadata,
-)
+from kubeling._controllers.util.controllerutil import patch_metadata
 from kubeling._util.concurrency import in_batches
 
 
