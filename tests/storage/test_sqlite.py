@@ -2,15 +2,16 @@
 
 import asyncio
 import contextlib
+import itertools
 import random
 import shutil
 import sqlite3
 
 import pytest
 
-from kubeling._storage.backend import StorageError
+from kubeling._storage.backend import Key, StorageError
 from kubeling._storage.sqlite.backend import SqliteBackend
-from kubeling._storage.sqlite.database import reading
+from kubeling._storage.sqlite.database import Writer, reading, row_of
 from tests.storage.stores import in_loop, opened, put, values
 
 VALUES = {f"n{number}": f"value {number} " * 20 for number in range(60)}
@@ -127,3 +128,14 @@ async def test_the_files_stay_small_under_churn(tmp_path):
             for value in ("x" * 50_000, None):
                 await asyncio.gather(*(put(store, name, value) for name in names))
         assert sum(map(len, files_in(tmp_path).values())) < 8 * 2**20
+
+
+def test_commits_of_every_size_store_their_rows_and_no_others(tmp_path):
+    revisions, keys = itertools.count(2), []
+    with contextlib.closing(Writer(tmp_path / "db")) as writer:
+        for size in (1, 2, 3, 5, 33, 64, 67):
+            keys += (batch := [Key("things", str(size), str(number)) for number in range(size)])
+            writer.commit([row_of(key, {"metadata": {}}, next(revisions)) for key in batch])
+    with reading(tmp_path / "db") as contents:
+        assert {key for key, _, _ in contents.objects} == set(keys)
+        assert contents.revision == len(keys) + 1

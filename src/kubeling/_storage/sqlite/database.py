@@ -45,7 +45,7 @@ _SAME_KEY = "collection = new.collection AND namespace = new.namespace AND name 
 # The view and trigger make a commit one statement. Each statement costs the writer a wait for the interpreter's lock.
 _CHANGES = f"""
 CREATE TEMP VIEW changes AS SELECT {_COLUMNS} FROM objects;
-CREATE TEMP TRIGGER change INSTEAD OF INSERT ON changes BEGIN
+CREATE TEMP TRIGGER change INSTEAD OF INSERT ON changes WHEN new.revision > 0 BEGIN
     UPDATE latest SET
         revision = max(revision, new.revision),
         total = total + max(0, new.revision - revision)
@@ -238,8 +238,11 @@ class Writer:
             raise sqlite3.OperationalError("another program is reading the database")
 
     def _insert(self, rows: list[Row]) -> None:
-        placeholders = ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(rows))
-        values = list(itertools.chain.from_iterable(rows))
+        # A cached statement holds a copy of its last values, which came to 6 MB with a statement for each size.
+        # So sizes are powers of two, and the trigger skips the rows of zeros that fill them.
+        size = 1 << (len(rows) - 1).bit_length()
+        placeholders = ", ".join(["(?, ?, ?, ?, ?, ?)"] * size)
+        values = [*itertools.chain.from_iterable(rows), *[0] * (6 * (size - len(rows)))]
         self._connection.execute(f"INSERT INTO changes VALUES {placeholders}", values)
 
 
