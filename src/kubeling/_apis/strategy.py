@@ -123,6 +123,8 @@ class Strategy(Struct, frozen=True, kw_only=True, eq=False):
     warnings_on_create: tuple[Callable[[Obj], Iterable[str]], ...] = ()
     # Whether its objects come many to a template, so that creates are worth the registry's template cache.
     has_replicas: bool = False
+    # Whether its objects are mostly long strings. Those are quick to encode again, so their JSON is not kept.
+    is_mostly_text: bool = False
     # The top-level fields whose values no error may quote.
     secret_fields: tuple[str, ...] = ()
 

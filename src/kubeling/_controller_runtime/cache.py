@@ -27,7 +27,7 @@ def by_namespace(obj: Obj) -> Iterable[str]:
 def by_controller(obj: Obj) -> Iterable[tuple[str, str]]:
     """The namespace and the controller's UID, which is empty for an orphan."""
     owner = controller_of(obj)
-    return ((namespace_of(obj), owner["uid"] if owner else ""),)
+    return ((obj["metadata"].get("namespace", ""), owner["uid"] if owner else ""),)
 
 
 class Cache:

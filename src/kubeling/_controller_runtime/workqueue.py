@@ -64,9 +64,11 @@ class WorkQueue:
 
     def forget(self, ref: Ref) -> None:
         """Clears the key's failures and its timer."""
-        self._failures.pop(ref, None)
-        self.backing_off.pop(ref, None)
-        self._cancel_timer(ref)
+        if self._failures:
+            self._failures.pop(ref, None)
+            self.backing_off.pop(ref, None)
+        if self.timers:
+            self._cancel_timer(ref)
 
     def get(self) -> Ref:
         ref, _ = self.waiting.popitem(last=False)

@@ -264,14 +264,15 @@ def _has_new_labels(event: InformerEvent) -> bool:
 
 
 def _is_assigned_or_ended(event: InformerEvent) -> bool:
-    return bool(node_of(event.latest)) or not is_active(event.latest) or event.is_delete
+    pod = event.latest
+    return bool(node_of(pod)) or (pod["spec"].get("schedulerName") == _NAME and (event.is_delete or not is_active(pod)))
 
 
 def _needs_attempt(event: InformerEvent) -> bool:
     old, new = event.old, event.new
     if not new:
         # The reconcile of a deleted pod ends its backoff.
-        return not node_of(event.latest)
+        return event.latest["spec"].get("schedulerName") == _NAME and not node_of(event.latest)
     return _is_pending(new) and not (old and _is_alike(old, new) and _claim_statuses(old) == _claim_statuses(new))
 
 

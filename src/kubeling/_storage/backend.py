@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
@@ -15,6 +16,9 @@ ABSENT = 0
 FIRST_REVISION = 1
 # Clients may hold versions from after a backup. A restored cluster starts beyond them all, so they list again.
 REVISION_LEAP = 10**9
+
+
+_EXPECTATION = attrgetter("key", "expected")
 
 
 class Key(Struct, frozen=True, gc=False):
@@ -44,7 +48,7 @@ class Transaction(Struct, frozen=True):
     origin: object = None
 
     def expectations(self) -> list[tuple[Key, int]]:
-        return [*self.unchanged, *[(write.key, write.expected) for write in self.writes]]
+        return [*self.unchanged, *map(_EXPECTATION, self.writes)]
 
 
 # A key, its object, and the revision of its last change. Whoever receives the object may change it.

@@ -48,6 +48,11 @@ class Record(Struct, eq=False, weakref=True):
         size, self._json = len(self.json), b""
         return size
 
+    def move_json_to_copy(self) -> Record:
+        """A copy for the writer's answer. This record keeps no JSON from now on."""
+        copy, self._json = Record(self.object, self.revision, self._json), None
+        return copy
+
     def stop_keeping_json(self) -> None:
         self._json = None
 

@@ -50,6 +50,7 @@ def _config_map_content(config_map: Obj, _at: Path) -> Iterator[FieldError]:
 
 CONFIG_MAP = Strategy(
     resource=CONFIG_MAPS,
+    is_mostly_text=True,
     validate_create=(_config_map_content,),
     validate_update=(frozen_when_immutable("data", "binaryData"), on_update(_config_map_content)),
     columns=(NAME, Column("Data", count_of("data", "binaryData")), AGE),

@@ -151,6 +151,7 @@ _VALIDATORS = (FieldValidator("data", data_keys, _secret_size), _content_fits_ty
 
 SECRET = Strategy(
     resource=SECRETS,
+    is_mostly_text=True,
     secret_fields=("data", "stringData"),
     defaults={"Secret": _default_secret},
     validate_create=_VALIDATORS,

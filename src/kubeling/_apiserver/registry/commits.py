@@ -100,6 +100,8 @@ class Commits:
             if len(write.encoded) > _MAX_OBJECT_BYTES:
                 write = _fitted(write, stored, ctx)
             record = await self._store.commit(self._transaction(ctx, write, old, new, attrs))
+            if record and served.strategy.is_mostly_text:
+                record = record.move_json_to_copy()
         assert record
         return record if served.is_as_stored else (await served.from_stored([record]))[0]
 

@@ -72,6 +72,11 @@ class _GarbageCollector:
         self._deleted_owners: dict[str, bool] = {}
         self._orphaner = Orphaner()
 
+    def may_matter(self, event: InformerEvent) -> bool:
+        obj = event.latest
+        is_in_graph = event.is_owned or is_terminating(obj) or (event.is_delete and uid_of(obj) in self._dependents)
+        return is_in_graph and event.resource != EVENTS
+
     def process_event(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         old, new, uid = event.old, event.new, uid_of(event.latest)
         before, after = owners_of(old) if old else (), owners_of(new) if new else ()
@@ -203,10 +208,6 @@ def _report_invalid_namespace(reference: Obj, dependent: Obj, ctx: ReconcileCont
     ctx.events.warning(dependent, "OwnerRefInvalidNamespace", message)
 
 
-def _may_matter(event: InformerEvent) -> bool:
-    return event.resource != EVENTS and (event.is_owned or is_terminating(event.latest) or event.is_delete)
-
-
 def garbage_collector() -> Controller:
     collector = _GarbageCollector()
     return Controller(
@@ -214,7 +215,7 @@ def garbage_collector() -> Controller:
         resource=EVERY_RESOURCE,
         reconcile=collector.reconcile,
         predicate=never,
-        watches=(Watch(EVERY_RESOURCE, collector.process_event, _may_matter),),
+        watches=(Watch(EVERY_RESOURCE, collector.process_event, collector.may_matter),),
         workers=128,
         component="garbage-collector-controller",
     )

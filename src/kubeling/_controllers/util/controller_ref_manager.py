@@ -55,11 +55,14 @@ def watch_orphans(owners: Resource, children: Resource) -> Watch:
     index = SelectorIndex(owners, selector_of)
 
     def map_func(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-        old, new = event.old, event.new
-        if new and not controller_of(new) and (not old or controller_of(old) or labels_of(old) != labels_of(new)):
-            yield from map(owners.ref, index.selecting(new, informers))
+        return map(owners.ref, index.selecting(event.latest, informers))
 
-    return Watch(children, map_func, lambda event: not event.is_delete, skip_if_empty=owners)
+    return Watch(children, map_func, _may_be_adopted_now, skip_if_empty=owners)
+
+
+def _may_be_adopted_now(event: InformerEvent) -> object:
+    old, new = event.old, event.new
+    return new and not controller_of(new) and (not old or controller_of(old) or labels_of(old) != labels_of(new))
 
 
 async def claim_objects(owner: Obj, resource: Resource, ctx: ReconcileContext) -> list[Obj]:

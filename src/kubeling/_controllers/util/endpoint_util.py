@@ -97,6 +97,10 @@ def _endpoint_fields(pod: Obj | None) -> tuple[Any, ...] | None:
     return addresses, labels_of(pod), is_ready(pod), is_terminating(pod), node_of(pod)
 
 
+def _has_had_an_address(event: InformerEvent) -> bool:
+    return "podIPs" in event.latest["status"] or (event.old is not None and "podIPs" in event.old["status"])
+
+
 def _services_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
     has_changed = _endpoint_fields(event.old) != _endpoint_fields(event.new)
     if has_changed and informers[SERVICES].in_namespace(namespace_of(event.latest)):
@@ -105,4 +109,4 @@ def _services_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref
 
 
 _SERVICES = SelectorIndex(SERVICES, _selector)
-SERVICE_PODS_WATCH = Watch(PODS, _services_of_pod)
+SERVICE_PODS_WATCH = Watch(PODS, _services_of_pod, _has_had_an_address)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Generic, TypeVar
 
-from kubeling._apimachinery.objects import Obj, labels_of, namespace_of
+from kubeling._apimachinery.objects import NOTHING, Obj, labels_of, namespace_of
 from kubeling._apimachinery.resources import Resource
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import Cache, Index
@@ -19,8 +19,10 @@ LabelKey = tuple[str, ...]
 
 
 def by_label(obj: Obj) -> list[LabelKey]:
-    namespace = namespace_of(obj)
-    return [(namespace,), *((namespace, key, value) for key, value in labels_of(obj).items())]
+    metadata = obj["metadata"]
+    keys: list[LabelKey] = [scope := (metadata.get("namespace", ""),)]
+    keys += map(scope.__add__, (metadata.get("labels") or NOTHING).items())
+    return keys
 
 
 def select(selector: Selector, namespace: str, cache: Cache, index: Index = by_label) -> list[Obj]:

@@ -92,9 +92,8 @@ class SqliteBackend:
     def commit(self, transaction: Transaction, on_done: OnDone) -> None:
         # A failed commit may still have reached the disk, so its revision is never used again.
         self._revision += 1
-        self._next.rows += [
-            row_of(write.key, write.object, self._revision, write.encoded) for write in transaction.writes
-        ]
+        for write in transaction.writes:
+            self._next.rows.append(row_of(write.key, write.object, self._revision, write.encoded))
         self._next.commits.append(_QueuedCommit(self._revision, transaction, on_done))
         self._start_soon()
 
