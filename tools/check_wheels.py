@@ -26,8 +26,6 @@ PLATFORMS = {
     "musl-arm": ("linux", "aarch64", ["musllinux_1_2_aarch64", "musllinux_1_1_aarch64"]),
     "macos-11-x86-64": ("darwin", "x86_64", ["macosx_11_0_x86_64"]),
     "macos-11-arm": ("darwin", "arm64", ["macosx_11_0_arm64"]),
-    "macos-26-x86-64": ("darwin", "x86_64", ["macosx_26_0_x86_64"]),
-    "macos-26-arm": ("darwin", "arm64", ["macosx_26_0_arm64"]),
     "windows-x86-64": ("win32", "AMD64", ["win_amd64"]),
     "windows-arm": ("win32", "ARM64", ["win_arm64"]),
 }
