@@ -11,7 +11,7 @@ from tests.support.programs import BIN
 PLUGIN = [] if entry_points(group="pytest11", name="kubeling") else ["-p", "kubeling.testing._plugin"]
 
 
-def run_pytest(home, *arguments, cwd=None, **environment):
+def run_pytest(home, *arguments, cwd=None, timeout=300, **environment):
     """Returns its exit status and all that it printed. `home` stands in for the user's own."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     path = os.pathsep.join([str(BIN), os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
@@ -24,6 +24,6 @@ def run_pytest(home, *arguments, cwd=None, **environment):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=300,
+        timeout=timeout,
     )
     return done.returncode, done.stdout
