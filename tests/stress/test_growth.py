@@ -17,8 +17,9 @@ from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
 
 SIZES = {"Running pods": 100, "Namespaces": 20, "Nodes": 30, "Watchers": 20, "CRDs": 15}
 FACTOR = 5
-# Preemption compares up to 16 nodes, so its cost for each pod is level only from about that size.
-SHAPE_SIZES = {"Preemption on every node": 12}
+# Below these sizes the cost for each pod still rises: preemption compares up to 16 nodes, and the first few nodes
+# that join have every waiting pod tried again.
+SHAPE_SIZES = {"Preemption on every node": 12, "Nodes for waiting pods": 5}
 SOURCE = Path(kubeling.__file__).parent
 
 

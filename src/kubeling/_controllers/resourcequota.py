@@ -29,7 +29,7 @@ from kubeling._helpers.quota import (
 )
 
 
-class _Usage:
+class _QuotaUsage:
     """What the objects of one resource use of one quota, as a running total."""
 
     def __init__(self, quota: Obj, resource: Resource) -> None:
@@ -52,7 +52,7 @@ class _Usage:
                 self.deadlines[name] = end
 
 
-class _CachedUsage(_Usage):
+class _CachedUsage(_QuotaUsage):
     """The usage of the objects in an informer's cache. Only those that changed are read again."""
 
     def __init__(self, quota: Obj, informer: Informer) -> None:
@@ -119,14 +119,14 @@ class _QuotaReconciler:
         deadlines = [min(usage.deadlines.values()) for usage in usages if usage.deadlines]
         return Requeue(min(deadlines)) if deadlines else None
 
-    async def _usage(self, quota: Obj, resource: Resource, before: ResourceList, ctx: ReconcileContext) -> _Usage:
+    async def _usage(self, quota: Obj, resource: Resource, before: ResourceList, ctx: ReconcileContext) -> _QuotaUsage:
         if cached := self._cached_usage(quota, resource, ctx):
             recorded = {name: before.get(name, Quantity()) for name in cached.sums}
             is_current = cached.has_seen_charges(quota, recorded) and not ctx.informers.is_aggregated(resource)
             # A lower total is confirmed by a list, if the cache may not have seen a new object yet.
             if is_current or all(cached.sums[name] >= amount for name, amount in recorded.items()):
                 return cached
-        listed = _Usage(quota, resource)
+        listed = _QuotaUsage(quota, resource)
         for obj in (await ctx.api.list(resource, ctx.ref.namespace)).items:
             listed.count(name_of(obj), obj, ctx.clock.now())
         return listed

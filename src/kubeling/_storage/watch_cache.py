@@ -192,10 +192,11 @@ class WatchCache:
                 # The change is committed, so everyone else must still hear of it.
                 log.exception("an observer of %s failed", key.collection)
         if self._watchers and (event := _watcher_event(change, old, new)):
-            labels = self._watched_labels(change) if self._watched_label_keys else ()
+            scopes: list[str | Label] = ["", key.name]
+            scopes += self._watched_labels(change) if self._watched_label_keys else ()
             for namespace in ("", key.namespace) if key.namespace else ("",):
                 if by_scope := self._watchers.get(namespace):
-                    for scope in ("", key.name, *labels):
+                    for scope in scopes:
                         for watcher in [*by_scope.get(scope, ())]:
                             watcher.offer(change, event)
 
