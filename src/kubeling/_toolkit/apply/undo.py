@@ -11,12 +11,15 @@ from kubeling._apimachinery.objects import Obj, labels_of, name_of, namespace_of
 from kubeling._toolkit.apply.applyset import PART_OF
 from kubeling._toolkit.apply.delete_set import delete_set
 from kubeling._toolkit.apply.options import ApplyOptions
+from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.apply.release import WayBack
 from kubeling._toolkit.apply.run import ApplyRun
+from kubeling._toolkit.apply.sender import REPLACED
 from kubeling._toolkit.changes import Change, describe, some_of
 from kubeling._toolkit.errors import RefusedError, UnknownKindError
 from kubeling._toolkit.history.content import Content, Identity, first_of_each, identity_of
 from kubeling._toolkit.history.history import Entry, History, Status
+from kubeling._toolkit.history.rollback_limits import sparing_data
 from kubeling._toolkit.hooks import Action
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext
@@ -41,8 +44,8 @@ async def take_back(failed: ApplyRun, cause: str) -> str:
     """Undoes a run that added a revision and did not finish. Returns what became of the set, in a sentence."""
     assert failed.input.history
     op, parent = failed.op.restarted(), failed.input.history.lock.ref
-    how = replace(failed.how, atomic=False, prune=True, confirm_prune=False)
-    replaced = failed.applier.sender.to_replace
+    how = replace(failed.how, atomic=False, prune=True, confirm_prune=False, replace=False)
+    replaced = {identity(ref) for ref, sent in failed.applier.checked.items() if sent.action == REPLACED}
     op.report("warning", parent, f"{cause}, and is being taken back")
     try:
         history = await History.open(op, how.applyset or "")
@@ -111,7 +114,7 @@ async def _go_back(
 ) -> list[Change]:
     """Applies the target's manifests, and restores what later revisions found. Only what they added is pruned.
 
-    `replaced` are the objects that a failed run was asked to replace, which the target may not have.
+    `replaced` are the objects that a failed run was allowed to replace, and that may so be replaced again.
     """
     content = await history.content(target) or Content()
     later = [entry for entry in history.entries if entry.revision > target.revision] if target else _undone(history)
@@ -127,7 +130,10 @@ async def _go_back(
         seen |= revision.identities
     adopted = await _still_members(history, adopted)
     origin = f"revision {target.revision}" if target else "the state before the release"
-    manifests = [Manifest(obj, origin) for obj in (*content.objects, *content.hooks, *found, *adopted)]
+    appliers = {how.field_manager, *history.lock.record.appliers}
+    objects = [*content.objects, *found, *adopted]
+    objects = await sparing_data(history.op, objects, appliers, delete_data=how.deletion.delete_data)
+    manifests = [Manifest(obj, origin) for obj in (*objects, *content.hooks)]
     if not manifests and not how.prune:
         return []
     if replaced:
