@@ -73,6 +73,9 @@ go: .venv-dev/installed
 shells: .venv-dev/installed
 	KUBELING_SHELLS='bash zsh fish' $(DEV)/pytest tests/toolkit/test_completion.py
 
+# Kills each kind of release at every one of its writes, and runs it again.
+releases: .venv-dev/installed
+	KUBELING_EVERY_WRITE=1 $(DEV)/pytest -n $(WORKERS) tests/toolkit/test_killed_releases.py $(FLAGS)
 SEEDS = 500
 converge: .venv-dev/installed
 	KUBELING_SEEDS=$(SEEDS) $(DEV)/pytest tests/controllers/test_convergence.py $(FLAGS)

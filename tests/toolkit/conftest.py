@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import kubeling
 from kubeling._cli.main import main
+from kubeling._toolkit.apply import applyset_lock
 from tests.support.programs import Kubectl
 from tests.toolkit.objects import definition, namespace
 from tests.toolkit.relay import Relay
@@ -124,6 +125,18 @@ def relayed(relay, home, progress):
     """A client whose requests the test can see and disturb."""
     with kubeling.connect(relay.kubeconfig, namespace=home, progress=progress) as client:
         yield client
+
+
+@pytest.fixture
+def no_renewals(monkeypatch):
+    """No run renews its lock unasked, so the number of its writes does not depend on its speed."""
+    monkeypatch.setattr(applyset_lock, "RENEWAL_SECONDS", 3600)
+
+
+@pytest.fixture
+def impatient(monkeypatch, no_renewals):
+    """A silent run is taken for dead at once."""
+    monkeypatch.setattr(applyset_lock, "SILENCE_SECONDS", 0.001)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import ssl
 import threading
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+import kubeling
 from kubeling._client.kubeconfig import load_access
 
 DROP = object()
@@ -129,6 +131,23 @@ class Relay(Server):
                 pending.pop()()
 
         self.answer = answer
+
+    def kills_at(self, number, run):
+        """Lets no request through from this write on, not even to clean up. False if the run ended before it."""
+        writes, dead = itertools.count(), threading.Event()
+
+        def answer(request):
+            if request.method != "GET" and not request.is_dry_run and next(writes) >= number:
+                dead.set()
+            return DROP if dead.is_set() else None
+
+        self.answer = answer
+        try:
+            run()
+        except kubeling.KubelingError:
+            if not dead.is_set():
+                raise
+        return dead.is_set()
 
     def pass_on(self, handler, content):
         # A handshake for each request would cost more than all the rest.

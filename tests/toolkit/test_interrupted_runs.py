@@ -21,37 +21,13 @@ from tests.toolkit.objects import (
     secret,
     thing,
 )
-from tests.toolkit.relay import DROP
 
 pytestmark = everywhere
 
 SHOP = {"applyset": "shop", "prune": True}
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    """A silent run is taken for dead at once, and no run renews its claim unasked."""
-    monkeypatch.setattr(applyset_lock, "SILENCE_SECONDS", 0.001)
-    monkeypatch.setattr(applyset_lock, "RENEWAL_SECONDS", 3600)
-
-
-def killed_at(relay, number, run):
-    """Lets no request through from this write on, not even to clean up. False if the run ended before it."""
-    writes, dead = itertools.count(), threading.Event()
-
-    def answer(request):
-        if request.method != "GET" and not request.is_dry_run and next(writes) >= number:
-            dead.set()
-        return DROP if dead.is_set() else None
-
-    relay.answer = answer
-    try:
-        run()
-    except (kubeling.TransportError, kubeling.ErrorGroup):
-        return True
-    return False
-
-
+@pytest.mark.usefixtures("no_renewals")
 @pytest.mark.parametrize("next_input", ["the same", "another"])
 def test_a_run_killed_at_any_write_is_mended_by_the_next(request, client, relay, relayed, names, next_input):
     """Reads leave nothing behind, so dying at one is the same as dying at the next write."""
@@ -63,7 +39,7 @@ def test_a_run_killed_at_any_write_is_mended_by_the_next(request, client, relay,
     last, expected = (new, {"stays", "limits", "token"}) if next_input == "the same" else (old[:1], {"stays"})
     for number in itertools.count():
         client.apply(old, **SHOP)
-        if not killed_at(relay, number, lambda: relayed.apply(new, **SHOP)):
+        if not relay.kills_at(number, lambda: relayed.apply(new, **SHOP)):
             break
         client.apply(last, **SHOP)
         assert living(client, "cm,limits,secret") - {"shop"} == expected
@@ -80,9 +56,9 @@ def test_a_run_killed_at_any_write_is_mended_by_the_next(request, client, relay,
 def test_the_first_run_and_a_deletion_can_be_killed_too(client, relay, relayed):
     members = [config("a"), account("robot")]
     for number in range(6):
-        killed_at(relay, number, lambda: relayed.apply(members, **SHOP))
+        relay.kills_at(number, lambda: relayed.apply(members, **SHOP))
         client.apply(members, **SHOP)
-        assert killed_at(relay, number, lambda: relayed.delete(applyset="shop"))
+        assert relay.kills_at(number, lambda: relayed.delete(applyset="shop"))
         client.delete(applyset="shop")
         assert living(client, "cm,sa,secret") == set()
 
@@ -127,6 +103,8 @@ def test_of_two_runs_that_start_together_exactly_one_goes_ahead(relay, client):
     together, met = threading.Barrier(2, timeout=30), itertools.count()
 
     def answer(request):
+        if request.is_dry_run:
+            return
         if request.matches("POST", "/secrets") and next(met) < 2:
             together.wait()
         if request.matches("PATCH", ("/left", "/right")):

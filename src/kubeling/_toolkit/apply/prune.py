@@ -25,6 +25,7 @@ from kubeling._toolkit.delete.own_access import own_access
 from kubeling._toolkit.delete.safeguards import Safeguards
 from kubeling._toolkit.delete.stored_data import DATA_ADVICE
 from kubeling._toolkit.errors import ConsentError, RefusedError
+from kubeling._toolkit.hooks import hook_of
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.ordering import HOLDER_PHASES, ApplyPhase, DeletionStep, in_deletion_order
 from kubeling._toolkit.other_tools import Removal, managed_by
@@ -35,6 +36,7 @@ from kubeling._util.concurrency import flatten, for_each
 
 # A child that a controller made or adopted is that controller's affair, and no reason to keep its owner.
 _UNPROTECTED = (prune_plan.NOT_A_MEMBER, prune_plan.CONTROLLED)
+_IDLE_HOOK = "it is a hook that the rollback does not run"
 
 
 @dataclass
@@ -126,7 +128,7 @@ class Pruning:
             changes += await self._delete_together(step, is_first=not changes, is_last=step is steps[-1])
         if last and changes:
             await self._holders.keep_occupied(flatten(self.own_access))
-        return changes + self.safeguards.report_kept()
+        return changes + self.safeguards.report_kept(but_for_reason=_IDLE_HOOK)
 
     async def members(self) -> list[ResourceObject]:
         return [found for found in await self._labelled() if prune_plan.member_appliers(found, self.record.appliers)]
@@ -199,7 +201,7 @@ class Pruning:
         if not reason and not self.take_over and (tool := managed_by(found.object, self.record.appliers)):
             reason = f"it belongs to {tool}"
         if not reason and self.only is not None and identity(found.ref) not in self.only:
-            reason = "no later revision added it"
+            reason = _IDLE_HOOK if hook_of(found.object) else "no later revision added it"
         self.safeguards.keep(found, reason or self.safeguards.data_reason(found), protects=reason not in _UNPROTECTED)
 
     async def _keep_what_must_stay(self) -> None:

@@ -98,11 +98,12 @@ class Safeguards:
         finally:
             del self.to_delete[owner.uid]
 
-    def report_kept(self) -> list[Change]:
+    def report_kept(self, but_for_reason: str = "") -> list[Change]:
         in_order = sorted(self.kept, key=lambda kept: -phase_of_kind(kept.found.resource))
         return [
             self.op.report("kept", found.ref, reason, before=found.object, after=found.object)
             for found, reason in in_order
+            if reason != but_for_reason
         ]
 
     def _keep_ancestors(self, protected: Sequence[tuple[ResourceObject, str]]) -> None:
