@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: explore soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
+.PHONY: releases explore soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed

@@ -8,6 +8,7 @@ import pytest
 import kubeling
 from kubeling import conditions
 from tests.toolkit.objects import (
+    REVISION_TYPE,
     account,
     config,
     definition,
@@ -58,7 +59,8 @@ def plan_then_run(s, verb, *args, planner=None, **options):
         found = []
         for kind in kinds:
             try:
-                found += s.client.list(kind)
+                # A plan leaves out the Secrets that hold a set's history.
+                found += [obj for obj in s.client.list(kind) if obj.get("type") != REVISION_TYPE]
             except (kubeling.NotFoundError, kubeling.UnknownKindError):
                 assert kind.startswith("widget")
         return {

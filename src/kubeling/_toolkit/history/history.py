@@ -198,8 +198,11 @@ class History:
     async def trim(self) -> bool:
         """Drops the oldest revisions, but never the way back. False if some must stay, since they cannot be deleted."""
         succeeded = [entry for entry in self.entries if entry.status is Status.DEPLOYED]
-        restored = [entry for entry in self.entries if entry.revision == self.entries[-1].restores]
-        spared = [*self.entries[-1:], *succeeded[-1:], *(restored if self.unfinished else ())]
+        spared = [*self.entries[-1:], *succeeded[-1:]]
+        if self.unfinished and (target := self.entries[-1].restores):
+            # A rollback that is cut short must still know where it leads, and what the failed release has added.
+            spared += [entry for entry in self.entries if entry.revision == target]
+            spared += [entry for entry in self.unfinished if not entry.restores][-1:]
         others = [entry for entry in self.entries if entry not in spared]
         surplus = others[: max(0, len(self.entries) - self.limit)] if self.limit else self.entries
         stuck = [entry for entry in surplus if not await self._delete_content(entry)]
