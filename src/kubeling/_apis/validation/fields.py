@@ -6,9 +6,11 @@ Validators see decoded objects: types are right, defaults are in, and an optiona
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.json import decode, encode
 
 from kubeling._apimachinery.field_errors import (
     ROOT,
@@ -23,6 +25,8 @@ from kubeling._apimachinery.field_errors import (
 )
 from kubeling._apimachinery.names import Format
 from kubeling._apimachinery.objects import Obj, same, value_of
+
+T = TypeVar("T")
 
 Validator = Callable[[Any, Path], Iterable[FieldError]]
 # Takes the new object and the old one.
@@ -110,6 +114,16 @@ def all_of(*checks: Validator) -> Validator:
         return errors
 
     return validate
+
+
+def cached(check: Callable[[Any, Path], Iterable[T]]) -> Callable[[Any, Path], Iterable[T]]:
+    """Remembers the small values in which a validator, or a function that gives warnings, finds nothing."""
+
+    @lru_cache(maxsize=128)
+    def passes(encoded: bytes) -> bool:
+        return not list(check(decode(encoded), Path()))
+
+    return lambda value, at: () if len(encoded := encode(value)) < 2048 and passes(encoded) else check(value, at)
 
 
 def in_turn(*checks: Validator) -> Validator:

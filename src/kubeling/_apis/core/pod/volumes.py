@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-
-import msgspec
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotFound, Path, Required
@@ -16,7 +13,17 @@ from kubeling._apis.core.persistentvolumeclaim_spec import claim_spec
 from kubeling._apis.core.pod import volume_sources
 from kubeling._apis.core.pod.downward_api import IDENTITY_FIELDS, divisor, field_reference, resource_reference
 from kubeling._apis.core.pod.volume_sources import STORAGE_SOURCES
-from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, holds, one_of, required, requires
+from kubeling._apis.validation.fields import (
+    FieldValidator,
+    Validator,
+    all_of,
+    cached,
+    each,
+    holds,
+    one_of,
+    required,
+    requires,
+)
 from kubeling._apis.validation.formats import descending_path, dns_label, no_backsteps, token_lifetime
 from kubeling._apis.validation.metadata import template_metadata
 
@@ -81,21 +88,6 @@ def _projections(projected: Obj, at: Path) -> Iterator[FieldError]:
             yield Forbidden(at / "sources" / index, "may not specify more than 1 volume type per source")
 
 
-def _cached(check: Validator) -> Validator:
-    """Remembers the small values that pass. Nearly every pod has the same projected volume, for its token.
-
-    This takes 30% off the validation of a small pod, which is 2% of a create.
-    """
-
-    @lru_cache(maxsize=128)
-    def passes(encoded: bytes) -> bool:
-        return not list(check(msgspec.json.decode(encoded), Path()))
-
-    return lambda value, at: (
-        () if len(encoded := msgspec.json.encode(value)) < 2048 and passes(encoded) else check(value, at)
-    )
-
-
 _claim_template = all_of(FieldValidator("metadata", template_metadata), FieldValidator("spec", claim_spec))
 _SOURCE_VALIDATORS: dict[str, Validator] = {
     **STORAGE_SOURCES,
@@ -105,7 +97,8 @@ _SOURCE_VALIDATORS: dict[str, Validator] = {
     "configMap": all_of(requires("name"), _default_mode, _items),
     "persistentVolumeClaim": requires("claimName"),
     "downwardAPI": all_of(_default_mode, _downward_files),
-    "projected": _cached(all_of(_default_mode, _projections)),
+    # Nearly every pod has the same one, for its token. Caching takes 30% off the validation of a small pod.
+    "projected": cached(all_of(_default_mode, _projections)),
     "ephemeral": FieldValidator("volumeClaimTemplate", required, _claim_template),
 }
 # Of several sources, the first in this order is checked and the others are refused.
