@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.text import quote
 
-_SIGNED, _UNSIGNED = lazy_pattern(r"([+-]?)([0-9]+)"), lazy_pattern(r"()([0-9]+)")
+_SIGNED, _UNSIGNED = re.compile(r"([+-]?)([0-9]+)"), re.compile(r"()([0-9]+)")
 
 
 def parse_int(text: str, *, signed: bool = True) -> int:

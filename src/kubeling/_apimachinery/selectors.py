@@ -10,14 +10,13 @@ from msgspec import Struct
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import Invalid
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote, summarize
 
 OPERATORS = {"In": "in", "NotIn": "notin", "Exists": "exists", "DoesNotExist": "!"}
 _SYMBOLS = frozenset(("==", "!=", "=", "!", "(", ")", ",", "<", ">"))
-_TOKEN = lazy_pattern(r"==|!=|[=!(),<>]|[^ \t\r\n=!(),<>]+")
-_INTEGER = lazy_pattern(r"[+-]?[0-9]{1,18}")
+_TOKEN = re.compile(r"==|!=|[=!(),<>]|[^ \t\r\n=!(),<>]+")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
 class SelectorError(ValueError):

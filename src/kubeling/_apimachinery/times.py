@@ -6,17 +6,15 @@ import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.text import quote
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_RFC_3339 = lazy_pattern(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _UNIT_NANOS = {"ns": 1, "us": 1000, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 # Go also takes the micro sign and the Greek letter mu.
 _UNIT_NANOS |= {"\u00b5s": 1000, "\u03bcs": 1000}
-_TERM_SYNTAX = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_NANOS)})"
-_TERM = lazy_pattern(_TERM_SYNTAX)
-_DURATION = lazy_pattern(f"[-+]?(?:0|(?:{_TERM_SYNTAX})+)")
+_TERM = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_NANOS)})")
+_DURATION = re.compile(f"[-+]?(?:0|(?:{_TERM.pattern})+)")
 
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _SIZES = {"s": 1, "m": _MINUTE, "h": _HOUR, "d": _DAY, "y": _YEAR}
@@ -64,7 +62,7 @@ def duration_problem(text: str) -> str:
     try:
         parse_duration_nanos(text)
     except ValueError:
-        lacks_unit = re.fullmatch(rf"[-+]?(?:{_TERM_SYNTAX})*[0-9.]*[0-9]", text[:100])
+        lacks_unit = re.fullmatch(rf"[-+]?(?:{_TERM.pattern})*[0-9.]*[0-9]", text[:100])
         return f"time: {'missing unit in' if lacks_unit else 'invalid'} duration {quote(text)}"
     return ""
 

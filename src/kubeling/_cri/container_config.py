@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from enum import Enum
 
 from msgspec import Struct
 
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import NOTHING, Obj, name_of, namespace_of
 from kubeling._cri.downward_api import downward_value
 from kubeling._cri.lookup import SOURCES, Lookup, PodToken
@@ -16,7 +16,7 @@ from kubeling._cri.service_variables import service_variables
 from kubeling._cri.volume_files import volume_files
 from kubeling._helpers.pods import STATUS_LISTS, is_sidecar, node_of
 
-_REFERENCE = lazy_pattern(r"\$(?:\$|\(([^)]*)\))")
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 
 
 class ContainerType(Enum):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
+import re
+
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import NODES, Ref
@@ -10,7 +11,7 @@ from kubeling._apimachinery.text import quote
 from kubeling._cri.lookup import Lookup
 from kubeling._helpers.pods import containers_of, node_of
 
-_SUBSCRIPT = lazy_pattern(r"metadata\.(\w+)\['(.*)'\]")
+_SUBSCRIPT = re.compile(r"metadata\.(\w+)\['(.*)'\]")
 
 
 def downward_value(pod: Obj, source: Obj, lookup: Lookup, container: str = "") -> str | None:

@@ -10,18 +10,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.shortage import shortage_in
 from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_duration
 
 # A schedule that does not fire within this many days, such as one for 30 February, never fires.
 _HORIZON_DAYS = 6 * 366
-_INTEGER = lazy_pattern(r"([+-]?)([0-9]+)")
+_INTEGER = re.compile(r"([+-]?)([0-9]+)")
 # Python counts four separators as white space that Go does not.
-_WORD = lazy_pattern(r"[\S\x1c-\x1f]+")
-_DURATION_TERM = lazy_pattern(r"([0-9]*(?:\.[0-9]*)?)([^0-9.]*)")
-_ZONE_NAME = lazy_pattern(r"[\w.+-]+(/[\w.+-]+)*", re.ASCII)
+_WORD = re.compile(r"[\S\x1c-\x1f]+")
+_DURATION_TERM = re.compile(r"([0-9]*(?:\.[0-9]*)?)([^0-9.]*)")
+_ZONE_NAME = re.compile(r"[\w.+-]+(/[\w.+-]+)*", re.ASCII)
 _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",

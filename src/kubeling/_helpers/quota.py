@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj, dig, is_terminating
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Resource
@@ -117,12 +116,12 @@ def _device_usage(claim: Obj, _now: datetime) -> ResourceList:
 # The first evaluator that matches a name takes it. The order matters, since a class may be called `requests`.
 _EVALUATORS = {
     "persistentvolumeclaims": _QuotaEvaluator(
-        lazy_pattern(rf"(.+{re.escape(_STORAGE_CLASS)})?(persistentvolumeclaims|requests\.storage)"), _claim_usage
+        re.compile(rf"(.+{re.escape(_STORAGE_CLASS)})?(persistentvolumeclaims|requests\.storage)"), _claim_usage
     ),
-    "resourceclaims.resource.k8s.io": _QuotaEvaluator(lazy_pattern(f".+{re.escape(_DEVICE_CLASS)}"), _device_usage),
-    "services": _QuotaEvaluator(lazy_pattern(r"services(\.loadbalancers|\.nodeports)?"), _service_usage),
+    "resourceclaims.resource.k8s.io": _QuotaEvaluator(re.compile(f".+{re.escape(_DEVICE_CLASS)}"), _device_usage),
+    "services": _QuotaEvaluator(re.compile(r"services(\.loadbalancers|\.nodeports)?"), _service_usage),
     "pods": _QuotaEvaluator(
-        lazy_pattern(
+        re.compile(
             rf"pods|(requests\.|limits\.)?({'|'.join(_COMPUTE)})|(requests\.)?hugepages-.*"
             r"|requests\.(?!.*kubernetes\.io/).*/.*"
         ),

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ LEGACY_ISSUER = "kubernetes/serviceaccount"
 LEGACY_CLAIM = "kubernetes.io/serviceaccount/"
 
 _USER_PREFIX = "system:serviceaccount:"
-_COMPACT = lazy_pattern(r"[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
+_COMPACT = re.compile(r"[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 _COORDINATE_BYTES = 32
 
 

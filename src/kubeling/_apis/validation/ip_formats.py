@@ -8,7 +8,6 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_interface
 
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.text import quote
 from kubeling._apis.validation.fields import all_of, holds, values_at
@@ -16,9 +15,9 @@ from kubeling._apis.validation.formats import dns_subdomain
 
 _Address = IPv4Address | IPv6Address
 
-_DOTTED = lazy_pattern(r"0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})")
-_PREFIX_LENGTH = lazy_pattern(r"0*([0-9]{1,3})")
-_PADDED_GROUP = lazy_pattern(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F]{4}(?![0-9a-fA-F]))")
+_DOTTED = re.compile(r"0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})\.0*([0-9]{1,3})")
+_PREFIX_LENGTH = re.compile(r"0*([0-9]{1,3})")
+_PADDED_GROUP = re.compile(r"(?<![0-9a-fA-F])0+(?=[0-9a-fA-F]{4}(?![0-9a-fA-F]))")
 _NOT_AN_IP = "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"
 _NOT_A_CIDR = "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)"
 _FUTURE = "will be considered invalid in a future Kubernetes release"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import re
 
 from kubeling._apimachinery import names
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.selectors import SelectorError, parse_field_selector
 from kubeling._apiserver.http.messages import HttpRequest
 from kubeling._apiserver.registry.request import RequestInfo
@@ -17,7 +17,7 @@ _PATH = r"""(?xs)
     (?: namespaces/(?P<namespace>[^/]*)/ (?! (?:status|finalize) (?:/|\Z) ) )?
     (?P<plural>[^/]*) (?: /(?P<name>[^/]*) (?: /(?P<subresource>.*) )? )?
 """
-_READ_PATH, _WRITE_PATH = (lazy_pattern(_PATH.format(watch=prefix)) for prefix in ("watch/", ""))
+_READ_PATH, _WRITE_PATH = (re.compile(_PATH.format(watch=prefix)) for prefix in ("watch/", ""))
 
 
 def request_info(request: HttpRequest) -> RequestInfo:

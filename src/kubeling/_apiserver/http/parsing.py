@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Protocol
@@ -11,7 +12,6 @@ import httptools
 from msgspec import Struct
 
 from kubeling._apimachinery.errors import ApiError, BadRequestError, too_large
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apiserver.http.body_stream import BodyStream
 from kubeling._apiserver.http.limits import Budget, Limits, overloaded
 from kubeling._apiserver.http.messages import HEADER_OVERHEAD, ConnectionInfo, Headers, HttpRequest
@@ -21,7 +21,7 @@ _ALWAYS_TAKEN_BYTES = 16 * 1024
 # Short queries recur, so they are cached. That saves 8% of a GET that has one.
 _SHORT_QUERY = 256
 # A body that is only passed on to a pod is never held whole, and so has no limit.
-_PROXY_TARGET = lazy_pattern(rb"/api/v1/namespaces/[^/?]+/(?:pods|services)/[^/?]+/proxy(?:[/?]|\Z)")
+_PROXY_TARGET = re.compile(rb"/api/v1/namespaces/[^/?]+/(?:pods|services)/[^/?]+/proxy(?:[/?]|\Z)")
 
 
 class ParsedRequest(Struct):

@@ -10,14 +10,13 @@ from typing import Any
 import msgspec
 
 from kubeling._apimachinery.field_errors import ROOT, Path
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 
 # Every walk over an object is recursive, so its depth must stay well within Python's stack.
 MAX_DEPTH = 200
 TOO_DEEP = f"exceeded max depth of {MAX_DEPTH}"
 # A surrogate pair, half of one (the group), or any other escape.
-_ESCAPE = lazy_pattern(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
-_COLON = lazy_pattern(rb"\\u003[aA]")
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.", re.IGNORECASE)
+_COLON = re.compile(rb"\\u003[aA]")
 
 # JSON in which each object is a tuple of its keys and values.
 Pairs = tuple[tuple[str, Any], ...] | list[Any]

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Invalid, NotSupported, Path, Required
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.quantity import Quantity
 from kubeling._apis.validation.fields import Validator
@@ -17,7 +16,7 @@ _MAPS = ("metadata.annotations", "metadata.labels")
 _LABELS = frozenset(
     (*IDENTITY_FIELDS, *_MAPS, "spec.nodeName", "spec.restartPolicy", "spec.serviceAccountName", "spec.schedulerName")
 ) | {f"status.{field}" for field in ("phase", "hostIP", "hostIPs", "podIP", "podIPs")}
-_SUBSCRIPT = lazy_pattern(r"(.+?)\['(.*)'\]", re.DOTALL)
+_SUBSCRIPT = re.compile(r"(.+?)\['(.*)'\]", re.DOTALL)
 _RESOURCES = tuple(
     f"{bound}.{name}" for bound in ("limits", "requests") for name in ("cpu", "ephemeral-storage", "memory")
 )

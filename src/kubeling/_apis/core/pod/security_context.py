@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 
 from kubeling._apimachinery.field_errors import Duplicate, FieldError, Forbidden, Invalid, NotSupported, Path, Required
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj, dig
 from kubeling._apimachinery.text import show
 from kubeling._apis.core.pod.helpers import every_container
@@ -17,7 +16,7 @@ from kubeling._apis.validation.go_format import printed
 unix_id = between(0, 2**31 - 1)
 _PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
-_IPC_SYSCTL = lazy_pattern(r"kernel\.(sem|shm|shm(all|max|mni|_rmid_forced)|msg|msg(max|mnb|mni))|fs\.mqueue\..*")
+_IPC_SYSCTL = re.compile(r"kernel\.(sem|shm|shm(all|max|mni|_rmid_forced)|msg|msg(max|mnb|mni))|fs\.mqueue\..*")
 _PROFILE = {"Type": "", "LocalhostProfile": None}
 _CONTEXT = {
     "Capabilities": {"Add": None, "Drop": None},

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported, Path, Required, TooLong
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj
 from kubeling._apis.validation import fields
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, holds, one_of, required, requires
@@ -32,9 +31,9 @@ _host_path = all_of(FieldValidator("path", no_backsteps), FieldValidator("type",
 
 
 _ISCSI_NAMES = {
-    "iqn": lazy_pattern(r"iqn\.\d{4}-\d{2}\.[a-zA-Z0-9.-]+:[^,;*&$|\s]+\Z", re.ASCII),
-    "eui": lazy_pattern(r"\Aeui.[a-zA-Z0-9]{16}\Z"),
-    "naa": lazy_pattern(r"\Anaa.[a-zA-Z0-9]{32}\Z"),
+    "iqn": re.compile(r"iqn\.\d{4}-\d{2}\.[a-zA-Z0-9.-]+:[^,;*&$|\s]+\Z", re.ASCII),
+    "eui": re.compile(r"\Aeui.[a-zA-Z0-9]{16}\Z"),
+    "naa": re.compile(r"\Anaa.[a-zA-Z0-9]{32}\Z"),
 }
 
 
@@ -85,7 +84,7 @@ def _flex_options(options: Obj, at: Path) -> Iterator[FieldError]:
 
 
 _REGISTRY = "must be a host:port pair or multiple pairs separated by commas"
-_HOST_AND_PORT = lazy_pattern(r"(\[[^][]*\]|[^][:]*):[^][:]*")
+_HOST_AND_PORT = re.compile(r"(\[[^][]*\]|[^][:]*):[^][:]*")
 
 
 def _quobyte_registry(source: Obj, at: Path) -> Iterator[FieldError]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
@@ -9,7 +10,6 @@ from msgspec import Struct
 from kubeling._apimachinery import resources
 from kubeling._apimachinery.errors import invalid
 from kubeling._apimachinery.field_errors import FieldError, Invalid
-from kubeling._apimachinery.lazy_pattern import lazy_pattern
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of
 from kubeling._apimachinery.resources import NAMESPACES, PODS
 from kubeling._apimachinery.text import quote
@@ -18,7 +18,7 @@ from kubeling._apiserver.admission.chain import UPDATE, AdmissionAttributes, Adm
 
 _LABEL = "pod-security.kubernetes.io/"
 _LEVELS = ("privileged", "baseline", "restricted")
-_VERSION = lazy_pattern(r"latest|v1\.(0|[1-9][0-9]{0,17})")
+_VERSION = re.compile(r"latest|v1\.(0|[1-9][0-9]{0,17})")
 _LATEST = int(KUBERNETES_VERSION.split(".")[1])
 
 _TEMPLATE = ("spec", "template")
