@@ -3,6 +3,8 @@
 import pytest
 
 from kubeling._storage import watch_cache
+from kubeling._storage.backend import Key
+from kubeling._storage.records import Record
 from tests.support.objects import config_map
 
 
@@ -90,9 +92,20 @@ def test_pages_run_through_namespaces_in_key_order(http):
 
 def test_a_large_collection_serves_the_same_json_when_it_keeps_none(http, churn, monkeypatch):
     monkeypatch.setattr(watch_cache, "LARGE_COLLECTION", 2)
+    # ConfigMaps would keep none in any case.
+    monkeypatch.setattr(Record, "move_json_to_copy", lambda record: record)
     before = http.get(http.path("v1", "configmaps", "b")).body
     churn()
     assert http.get(http.path("v1", "configmaps", "b")).body == before
     listed = http.get(http.path("v1", "configmaps"), fieldSelector="metadata.name=b").body["items"]
     assert [item["metadata"] for item in listed] == [before["metadata"]]
     assert http.patch(http.path("v1", "configmaps", "b"), {"data": {"n": "1"}}).body["data"] == {"n": "1"}
+
+
+def test_a_superseded_version_keeps_no_json_when_it_is_read_again():
+    cache, key = watch_cache.WatchCache(1), Key("things", "", "a")
+    cache.apply(2, key, first := Record.stamped({"metadata": {"name": "a"}}, 2))
+    assert (text := first.json) is first.json
+    cache.apply(3, key, None)
+    assert first.json == text
+    assert first.json is not first.json

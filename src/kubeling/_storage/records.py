@@ -44,8 +44,8 @@ class Record(Struct, eq=False, weakref=True):
         return self._json
 
     def release_json(self) -> int:
-        """Drops the cached JSON, which a superseded record seldom needs, and returns its length."""
-        size, self._json = len(self.json), b""
+        """Drops the cached JSON for good, since a superseded record seldom needs it, and returns its length."""
+        size, self._json = len(self.json), None
         return size
 
     def move_json_to_copy(self) -> Record:
