@@ -92,6 +92,10 @@ RUNS = 1
 explore: .venv-dev/installed reference
 	KUBELING_EXPLORE_RUNS=$(RUNS) $(DEV)/pytest -n $(WORKERS) --dist worksteal tests/explore $(FLAGS)
 
+# Installs, changes, fails, undoes and deletes real applications on Kubernetes: make releases FLAGS='chart --every 5'
+releases: .venv-dev/installed reference
+	$(DEV)/python -m tests.stress.releases $(FLAGS)
+
 # Kubernetes' own conformance specs, as root: make conformance FLAGS='--runtime simulated Secrets'
 conformance: .venv-dev/installed containers
 	$(DEV)/python tools/conformance $(FLAGS)

@@ -6,7 +6,6 @@ KUBELING_ATTACH_ALL=1 runs every controller scenario there, and not only a sampl
 import contextlib
 import os
 import signal
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,8 +15,7 @@ import kubeling
 from tests.controllers.workloads import workload
 from tests.parity import runner
 from tests.parity.context import Context, Server
-from tests.support.processes import run_kubeling
-from tests.support.programs import KUBELING
+from tests.support.processes import attached, run_kubeling
 from tests.support.reference import reference_cluster
 from tests.toolkit.relay import Relay, write_kubeconfig
 
@@ -57,19 +55,6 @@ SAMPLE = (
 def bare():
     with reference_cluster("none") as kubeconfig:
         yield kubeconfig
-
-
-@contextlib.contextmanager
-def attached(kubeconfig, *flags, stop=signal.SIGINT):
-    command = [*KUBELING, "attach", "--kubeconfig", str(kubeconfig), *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stderr.readline().startswith("Attached to ")
-            yield
-            process.send_signal(stop)
-            assert (process.communicate(timeout=60)[1], process.returncode) == ("Detached.\n", 0)
-        finally:
-            process.kill()
 
 
 class FlakyRelay(Relay):

@@ -37,5 +37,18 @@ def up(folder, *flags, command=KUBELING, **options):
             process.kill()
 
 
+@contextlib.contextmanager
+def attached(kubeconfig, *flags, stop=signal.SIGINT):
+    command = [*KUBELING, "attach", "--kubeconfig", str(kubeconfig), *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline().startswith("Attached to ")
+            yield
+            process.send_signal(stop)
+            assert (process.communicate(timeout=60)[1], process.returncode) == ("Detached.\n", 0)
+        finally:
+            process.kill()
+
+
 def run_kubeling(*arguments, timeout=60, **options):
     return subprocess.run([*KUBELING, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options)

@@ -30,8 +30,6 @@ from tests.toolkit.objects import (
 from tests.toolkit.relay import status
 from tests.toolkit.releases import argo, hook
 
-pytestmark = everywhere
-
 SHOP = {"applyset": "shop", "prune": True}
 READ = ["get", "list", "watch"]
 
@@ -93,6 +91,7 @@ def guard(client, resource, verdict):
             client.delete(made)
 
 
+@everywhere
 def test_all_problems_are_raised_at_once_each_in_a_sentence_and_nothing_is_written(client, relay, relayed, home):
     client.apply([workload("Job", "migrate"), holder := node_port("holder")])
     client.apply(config("shared", {"key": "theirs"}), field_manager="helm")
@@ -155,6 +154,7 @@ def test_a_dry_run_that_times_out_is_no_refusal(relay, relayed):
     assert (answers, len(relay.writes)) == ([], 1)
 
 
+@everywhere
 def test_addresses_that_are_taken_or_asked_for_twice(client, home):
     held = client.apply(node_port("holder"))[0].after["spec"]
     [spare] = client.apply(node_port("spare"))
@@ -170,6 +170,7 @@ def test_addresses_that_are_taken_or_asked_for_twice(client, home):
     assert living(client, "svc") == {"holder"}
 
 
+@everywhere
 def test_a_node_port_that_the_run_frees_may_be_taken_but_two_cannot_be_swapped(client):
     first, second = (change.after["spec"]["ports"][0]["nodePort"] for change in client.apply([*map(node_port, "ab")]))
     client.apply([node_port("a", first), node_port("b", second)])
@@ -181,6 +182,7 @@ def test_a_node_port_that_the_run_frees_may_be_taken_but_two_cannot_be_swapped(c
     }
 
 
+@everywhere
 def test_objects_of_a_namespace_that_is_yet_to_be_made_are_validated(client, names):
     new = names()
     needs = pod("needs", namespace=new)
@@ -198,6 +200,7 @@ def test_objects_of_a_namespace_that_is_yet_to_be_made_are_validated(client, nam
     assert set(actions(client.apply(good)).values()) == {"created"}
 
 
+@everywhere
 def test_a_pod_may_need_a_class_an_account_and_a_higher_limit(client, names):
     def limit(most):
         return thing("v1", "LimitRange", "limit", spec={"limits": [{"type": "Container", "max": {"cpu": most}}]})
@@ -219,6 +222,7 @@ def test_a_pod_may_need_a_class_an_account_and_a_higher_limit(client, names):
     assert living(client, "pods") == {"large", "urgent"}
 
 
+@everywhere
 def test_custom_objects_are_checked_against_the_schema_in_the_input(client, group):
     large, coloured = widget(group, "large"), widget(group, "coloured")
     large["spec"]["size"], coloured["spec"]["colour"] = 10, "red"
@@ -230,6 +234,7 @@ def test_custom_objects_are_checked_against_the_schema_in_the_input(client, grou
     assert ".spec.colour: field not declared" in str(problems(client, [with_schema(group), coloured])[0])
 
 
+@everywhere
 def test_a_quota_counts_the_whole_input_and_may_be_raised_by_it(client):
     with_quota(client, services="1")
     [error] = problems(client, [service("a"), service("b")])
@@ -241,6 +246,7 @@ def test_a_quota_counts_the_whole_input_and_may_be_raised_by_it(client):
     client.apply([quota(services="2"), service("b")])
 
 
+@everywhere
 def test_a_webhook_is_asked_first_unless_it_wants_what_the_run_makes(client, other):
     def verdict(obj):
         name = obj["metadata"]["name"]
@@ -255,6 +261,7 @@ def test_a_webhook_is_asked_first_unless_it_wants_what_the_run_makes(client, oth
         client.apply([config("licence"), service("licensed")])
 
 
+@everywhere
 def test_missing_rights_are_found_for_objects_the_parent_and_the_prune(client, acting_as, home):
     rules = role("deployer", ["configmaps"], [*READ, "create", "patch"])
     rules["rules"] += role("", ["secrets", "services"], READ)["rules"]
@@ -280,6 +287,7 @@ def test_no_right_is_needed_to_prune_what_is_kept(client, acting_as, home):
     assert actions(acting_as(home, "cm").apply(config("stays"), **SHOP))["ServiceAccount/default"] == "kept"
 
 
+@everywhere
 def test_a_run_may_use_the_rights_that_it_grants(client, acting_as, home):
     rules = role("granter", ["roles", "rolebindings"])
     rules["rules"] += role("", ["configmaps", "deployments"], READ)["rules"]
@@ -303,6 +311,7 @@ def test_a_missing_namespace_is_left_to_the_write_only_after_a_wait(client, widg
     assert note(changes, "lost").startswith("not checked, as deployment.apps/operator")
 
 
+@everywhere
 def test_a_webhook_whose_server_is_not_ready_counts_only_in_its_own_wave(client, home):
     entry = {
         "name": "down.example.com",

@@ -26,8 +26,6 @@ from tests.toolkit.objects import (
 )
 from tests.toolkit.relay import DROP
 
-pytestmark = everywhere
-
 ASKS = {"annotations": {"kubeling.dev/replace": "true"}}
 
 
@@ -49,6 +47,7 @@ def database(size, replicas=1, **fields):
     return workload("StatefulSet", "db", replicas, volumeClaimTemplates=[template], **fields)
 
 
+@everywhere
 def test_each_kind_is_replaced_only_on_request_and_only_if_it_must_be(client):
     same = [workload("Job", "same"), workload("Deployment", "mutable", 0)]
     old = [config("a") | {"immutable": True}, secret("a", key="old") | {"immutable": True}, service("a")]
@@ -100,6 +99,7 @@ def test_a_plan_shows_a_replacement_or_its_refusal(client):
     assert all(change.note.startswith("replaced: spec.template") for change in changes)
 
 
+@everywhere
 def test_a_stateful_set_keeps_its_pods_claims_and_count(client):
     policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "podManagementPolicy": "Parallel"}
     old, new = database("1Gi", **policy), database("2Gi", **policy)
@@ -121,6 +121,7 @@ def test_a_stateful_set_keeps_its_pods_claims_and_count(client):
     assert client.apply(new)[0].after["spec"]["replicas"] == 2
 
 
+@everywhere
 def test_a_service_gets_its_node_port_back(client):
     old = client.apply(node_port("web"))[0].after["spec"]
     [spare] = client.apply(service("spare"))
@@ -131,6 +132,7 @@ def test_a_service_gets_its_node_port_back(client):
     assert (change.action, change.after["spec"]["ports"]) == ("replaced", old["ports"])
 
 
+@everywhere
 def test_nothing_is_replaced_at_the_cost_of_data(client, home):
     marked = {"annotations": {"helm.sh/resource-policy": "keep"}}
     deleting = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
@@ -155,6 +157,7 @@ def test_nothing_is_replaced_at_the_cost_of_data(client, home):
     assert sorted(map(uid, client.list("jobs,pvc,secrets,sts"))) == before
 
 
+@everywhere
 def test_a_custom_object_is_replaced_only_by_name(client, group):
     rule = {"rule": "self == oldSelf", "message": "the size is immutable"}
     spec = {"type": "object", "properties": {"size": {"type": "integer", "x-kubernetes-validations": [rule]}}}
@@ -168,6 +171,7 @@ def test_a_custom_object_is_replaced_only_by_name(client, group):
     assert actions(client.apply(new, replace=f"widget.{group}/a")) == {"Widget/a": "replaced"}
 
 
+@everywhere
 def test_the_old_object_stays_unless_the_new_one_is_valid(client):
     old = client.apply(workload("Job", "a", 0))[0].after
     new = workload("Job", "a", 0, image="app:2")

@@ -7,8 +7,8 @@ import pytest
 import kubeling
 from kubeling.testing import Behaviour
 from tests.controllers.autoscaling.cases import autoscaler, container, resource, rules
-from tests.controlplane.test_attach import attached
 from tests.support.objects import deployment
+from tests.support.processes import attached
 
 MONTH = timedelta(days=30)
 
