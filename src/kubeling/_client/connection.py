@@ -39,7 +39,7 @@ class Head(NamedTuple):
         return b", ".join(value for key, value in self.headers if key.lower() == name).decode(errors="replace")
 
 
-class Connection(Protocol):
+class ClientConnection(Protocol):
     """A connection for one request at a time. It fails with an `OSError` or one of httpx2's errors."""
 
     async def send(self, method: str, target: str, headers: Headers, body: bytes) -> Head:

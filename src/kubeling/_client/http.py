@@ -17,7 +17,7 @@ import msgspec
 
 from kubeling._apimachinery.errors import ApiError, KubelingError, TransportError, error_from_status
 from kubeling._apimachinery.objects import NOTHING, Obj
-from kubeling._client.connection import CarriedConnection, Connection, DirectConnection, Head
+from kubeling._client.connection import CarriedConnection, ClientConnection, DirectConnection, Head
 from kubeling._client.credentials import ClientCredentials, Identity
 from kubeling._client.errors import KubeconfigError
 from kubeling._client.kubeconfig import RestConfig
@@ -65,7 +65,7 @@ class Http:
             raise KubeconfigError(f"the kubeconfig's server is not a URL: {error}") from None
         self._credentials = ClientCredentials(access)
         self._user_agent, self._timeout, self._warn = user_agent, timeout, warn
-        self._idle: list[tuple[ssl.SSLContext, Connection]] = []
+        self._idle: list[tuple[ssl.SSLContext, ClientConnection]] = []
         self._closed, self._transport = False, transport
         # A watch takes no turn, since it would never give it back.
         self._turn = asyncio.Lock() if one_at_a_time else contextlib.nullcontext()
@@ -105,7 +105,7 @@ class Http:
             await self._idle.pop()[1].close()
 
     @contextlib.asynccontextmanager
-    async def _open(self, request: ClientRequest) -> AsyncIterator[tuple[Connection, float]]:
+    async def _open(self, request: ClientRequest) -> AsyncIterator[tuple[ClientConnection, float]]:
         """A connection with a successful answer whose body is still to be read, and the call's deadline."""
         loop, identity = asyncio.get_running_loop(), await self._credentials.current()
         deadline, may_renew = loop.time() + self._timeout, True
@@ -129,7 +129,7 @@ class Http:
             else:
                 raise _refusal(head.status, body)
 
-    async def _send(self, connection: Connection, request: ClientRequest, who: Identity) -> Head:
+    async def _send(self, connection: ClientConnection, request: ClientRequest, who: Identity) -> Head:
         headers = [(b"Accept", request.accept.encode()), (b"User-Agent", self._user_agent.encode()), *who.headers]
         content = b""
         if request.body is not None:
@@ -144,7 +144,7 @@ class Http:
         return await connection.send(request.method, target, headers, content)
 
     @contextlib.asynccontextmanager
-    async def _connection(self, tls: ssl.SSLContext) -> AsyncIterator[Connection]:
+    async def _connection(self, tls: ssl.SSLContext) -> AsyncIterator[ClientConnection]:
         if self._closed:
             raise KubelingError("the client is closed")
         while self._idle and self._idle[-1][0] is not tls:
@@ -159,7 +159,7 @@ class Http:
             else:
                 self._idle.append((tls, connection))
 
-    def _new_connection(self, tls: ssl.SSLContext) -> Connection:
+    def _new_connection(self, tls: ssl.SSLContext) -> ClientConnection:
         name = self._server.tls_server_name
         if self._transport:
             return CarriedConnection(self._transport, self._address, name)
@@ -194,7 +194,7 @@ def _encode(body: Any) -> bytes:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text.decode()).encode()
 
 
-async def _body(connection: Connection) -> bytes:
+async def _body(connection: ClientConnection) -> bytes:
     chunks = []
     while chunk := await connection.next_chunk():
         chunks.append(chunk)

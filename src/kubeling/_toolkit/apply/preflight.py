@@ -173,7 +173,7 @@ class _Preflight:
 
     async def _check_quotas(self) -> None:
         writes = [
-            quotas.Write(ref, sent.before, sent.after)
+            quotas.CheckedWrite(ref, sent.before, sent.after)
             for ref in self.earlier.changes
             if (sent := self.run.checked.get(ref)) and sent.is_checked and ref not in self.hooks
         ]

@@ -20,7 +20,7 @@ from kubeling._toolkit.operation import OperationContext, ResourceObject
 _EXCEEDED = re.compile(r"exceeded quota: [^,]*, requested: (\S+), used: (\S+), limited: (\S+)")
 
 
-class Write(NamedTuple):
+class CheckedWrite(NamedTuple):
     """An object as it is, if it exists, and as a dry run has shown that it will be."""
 
     ref: Ref
@@ -44,7 +44,7 @@ def fits_without(old: ResourceObject, error: ApiError, now: datetime) -> bool:
 
 
 async def quota_problems(
-    op: OperationContext, writes: Sequence[Write], changed: Collection[Ref]
+    op: OperationContext, writes: Sequence[CheckedWrite], changed: Collection[Ref]
 ) -> dict[Ref, ForbiddenError]:
     """An error for each quota that the writes exceed together, by the first write that does not fit.
 
@@ -63,10 +63,10 @@ async def quota_problems(
     return problems
 
 
-def _excess(quota: ResourceObject, writes: Sequence[Write], now: datetime) -> dict[Ref, ForbiddenError]:
+def _excess(quota: ResourceObject, writes: Sequence[CheckedWrite], now: datetime) -> dict[Ref, ForbiddenError]:
     used, hard = (parse_resource_list(dig(quota.object, "status", part)) for part in ("used", "hard"))
 
-    def usage(write: Write, obj: Obj | None) -> dict[str, Quantity]:
+    def usage(write: CheckedWrite, obj: Obj | None) -> dict[str, Quantity]:
         is_counted = obj and is_in_scope(quota.object, write.ref.resource, obj)
         return dict(usage_of(write.ref.resource, obj, now)) if obj and is_counted else {}
 
