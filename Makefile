@@ -6,7 +6,7 @@ WORKERS ?= 4
 # An editable install has no bytecode until it is first run, and compiling is most of a start without it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: releases explore soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
+.PHONY: killed-releases releases explore soak wheels oldest conformance go churn attach shells converge scaling kills typos trial fuzz up test lint bench differential table reference containers browser screenshot
 
 # Runs a cluster. Flags go in FLAGS: make up FLAGS='--store memory'
 up: .venv/installed
@@ -74,8 +74,9 @@ shells: .venv-dev/installed
 	KUBELING_SHELLS='bash zsh fish' $(DEV)/pytest tests/toolkit/test_completion.py
 
 # Kills each kind of release at every one of its writes, and runs it again.
-releases: .venv-dev/installed
+killed-releases: .venv-dev/installed
 	KUBELING_EVERY_WRITE=1 $(DEV)/pytest -n $(WORKERS) tests/toolkit/test_killed_releases.py $(FLAGS)
+
 SEEDS = 500
 converge: .venv-dev/installed
 	KUBELING_SEEDS=$(SEEDS) $(DEV)/pytest tests/controllers/test_convergence.py $(FLAGS)

@@ -1,4 +1,7 @@
-"""A release with hooks that is killed, and run again, ends as one that was not. `make releases` tries every write."""
+"""A release with hooks that is killed, and run again, ends as one that was not.
+
+`make killed-releases` tries every write.
+"""
 
 import itertools
 import os
