@@ -7,12 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
+from kubeling._apimachinery.names import MAX_GENERATED_NAME_PREFIX
 from kubeling._apimachinery.objects import Obj, dig, name_of
 
 UID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 WORD = re.compile("[A-Za-z0-9]+")
 # A number this long is a time, which two quick runs may share.
 _TIME = re.compile("[0-9]{8,}")
+_SUFFIX_LENGTH = 5
 
 
 class SeenNames(Struct):
@@ -26,8 +28,14 @@ class SeenNames(Struct):
         for obj in objects:
             words = WORD.findall(UID.sub("", name_of(obj)))
             self.words.update(words)
-            if (prefix := dig(obj, "metadata", "generateName")) and name_of(obj).startswith(prefix[:58]):
+            if _has_generated_name(obj):
                 self.generated.update(words[-1:])
+
+
+def _has_generated_name(obj: Obj) -> bool:
+    """A StatefulSet's pod has a `generateName` too, but its name ends in its ordinal."""
+    prefix = dig(obj, "metadata", "generateName")
+    return bool(prefix) and name_of(obj)[:-_SUFFIX_LENGTH] == prefix[:MAX_GENERATED_NAME_PREFIX]
 
 
 class Vocabulary:
