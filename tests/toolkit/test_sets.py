@@ -76,7 +76,7 @@ def test_the_command_shows_a_table_and_then_the_fields(client, cli, home):
     data = cli("get", "applyset", "shop", "-ojson").stdout
     assert json.loads(data)[0]["drift"][0]["applied"] == "value"
     assert [word for word in ("hunter", "aHVudGVy") if word in data + done.stdout] == []
-    assert 'secrets "none" not found' in cli("get", "applyset/none", status=1).stderr
+    assert f'there is no set "none" in {home}' in cli("get", "applyset/none", status=1).stderr
     cli("get", "pods", "--applyset=shop", status=2)
 
 

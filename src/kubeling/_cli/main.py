@@ -53,8 +53,11 @@ _EXAMPLES = (
     "restore cluster.backup --etcd http://127.0.0.1:2379",
     "get pods -l app=web",
     "get deploy/web -o yaml",
+    "get applysets -A",
+    "get --applyset shop",
     "apply -f k8s/ --wait",
     "apply -f k8s/ -n shop --applyset shop --prune",
+    "apply -f chart.yaml -n shop --create-namespace --applyset shop --prune --atomic --interactive",
     "diff -f k8s/ -n shop --applyset shop --prune",
     "delete deploy/web --cascade foreground",
     "delete -n shop --applyset shop",
@@ -63,7 +66,9 @@ _EXAMPLES = (
     "rollout status deploy/web --timeout 2m",
     "rollout history deploy/web",
     "rollout history deploy/web --diff 1 2",
+    "rollout history --applyset shop",
     "rollout undo deploy/web --to-revision 1",
+    "rollout undo --applyset shop --wait",
     "rollout pause deploy/web",
     "rollout resume deploy/web",
     "rollout restart deploy/web",
@@ -74,6 +79,7 @@ _EXAMPLES = (
     "tree deploy/web",
     "tree namespace/shop -o mermaid",
     "plan apply -f k8s/ -n shop --applyset shop --prune",
+    "plan apply -f k8s/ -o markdown",
     "plan delete namespace/shop --fail-on data",
     "completion fish | source",
 )
@@ -125,10 +131,9 @@ class _RootGroup(Group):
         except (OSError, ImportError) as error:
             if not (shortage := shortage_in(error)):
                 raise
-            failure = click.ClickException(shortage)
+            click.ClickException(shortage).show()
             # From `diff`, one means that there are differences.
-            failure.exit_code += ctx.invoked_subcommand == "diff"
-            raise failure from None
+            ctx.exit(2 if ctx.invoked_subcommand == "diff" else 1)
 
 
 @click.group(cls=_RootGroup, context_settings={"help_option_names": ["-h", "--help"]})

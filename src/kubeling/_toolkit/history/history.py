@@ -19,10 +19,12 @@ from msgspec.structs import replace
 from kubeling._apimachinery.errors import BadRequestError, ForbiddenError, InvalidError, not_found
 from kubeling._apimachinery.objects import Obj, annotations_of
 from kubeling._apimachinery.resources import SECRETS, Ref
+from kubeling._apimachinery.text import quote
 from kubeling._toolkit.apply.applyset import HISTORY, HISTORY_LIMIT
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
+from kubeling._toolkit.changes import in_namespace
 from kubeling._toolkit.delete.own_access import caller
-from kubeling._toolkit.errors import RefusedError
+from kubeling._toolkit.errors import RefusedError, reworded
 from kubeling._toolkit.history.content import Content
 from kubeling._toolkit.history.storage import RevisionStorage
 from kubeling._toolkit.hooks import Action
@@ -103,7 +105,8 @@ class History:
         """The history of a set that must exist."""
         lock = await ApplySetLock.open(op, name, "", take_over=True)
         if lock.parent is None:
-            raise not_found(lock.ref.resource, lock.ref.name)
+            missing = not_found(lock.ref.resource, lock.ref.name)
+            raise reworded(missing, f"{in_namespace(f'there is no set {quote(name)}', lock.ref.namespace)}: {missing}")
         return cls(op, lock)
 
     def reread(self) -> bool:
@@ -117,7 +120,7 @@ class History:
 
     @property
     def last_applied(self) -> Entry | None:
-        return _last_applied(self.entries)
+        return next((entry for entry in reversed(self.entries) if entry.action is not Action.DELETE), None)
 
     @property
     def deployed(self) -> Entry | None:
@@ -247,14 +250,3 @@ class History:
     def _warn_unstored(self, cause: object) -> None:
         note = f"this revision's manifests are not stored, so no undo can go back to it: {cause}"
         self.op.report("warning", self.lock.ref, f"{note}. --history-limit=0 turns this off")
-
-
-async def last_applied(op: OperationContext, parent: ResourceObject) -> tuple[Entry, Content] | None:
-    """The set's last revision and its manifests. None if it has no history, or they cannot be read."""
-    entry = _last_applied(entries_in(parent.object))
-    content = await RevisionStorage(op, parent.ref).read(entry.first_secret) if entry and entry.secret else None
-    return (entry, content) if entry and content else None
-
-
-def _last_applied(entries: Sequence[Entry]) -> Entry | None:
-    return next((entry for entry in reversed(entries) if entry.action is not Action.DELETE), None)

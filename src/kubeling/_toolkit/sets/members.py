@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from kubeling._apimachinery.errors import ApiError, not_found
+from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.objects import Obj, is_terminating, labels_of
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._toolkit.apply.applyset import PART_OF
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
 from kubeling._toolkit.apply.prune_plan import identity, member_appliers
 from kubeling._toolkit.history.content import Content, identity_of
-from kubeling._toolkit.history.history import Entry, entries_in, last_applied
+from kubeling._toolkit.history.history import Entry, History
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.rest_mapper import for_group_kind, group_failure
 from kubeling._toolkit.sets.drift import Drift, DriftCheck
@@ -39,24 +39,18 @@ class Member(Subject):
 
 async def members(op: OperationContext, name: str) -> list[Member]:
     await op.mapper.refresh()
-    lock = await ApplySetLock.open(op, name, "", take_over=True)
-    if lock.parent is None:
-        raise not_found(lock.ref.resource, lock.ref.name)
-    last = await last_applied(op, ResourceObject(lock.ref.resource, lock.parent))
-    if last is None:
-        lack = (
-            "its last manifests cannot be read" if entries_in(lock.parent) else "it has no history until its next apply"
-        )
-        op.report(
-            "warning", lock.ref, f"{lack}, so only the fields that others have set are shown, and nothing that is gone"
-        )
-    elif last[0].is_unfinished:
-        op.report(
-            "warning",
-            lock.ref,
-            f"revision {last[0].revision} is {last[0].status}, so some drift may be what it did not apply",
-        )
-    found = await _MemberReader(op, lock, ClusterReader(op), last).read()
+    history = await History.open(op, name)
+    entry = history.last_applied
+    content = await history.content(entry)
+    if not entry or not content:
+        lack = "its last manifests cannot be read" if entry else "it has no history until its next apply"
+        warning = f"{lack}, so only the fields that others have set are shown, and nothing that is gone"
+        op.report("warning", history.lock.ref, warning)
+    elif entry.is_unfinished:
+        warning = f"revision {entry.revision} is {entry.status}, so some drift may be what it did not apply"
+        op.report("warning", history.lock.ref, warning)
+    last = (entry, content) if entry and content else None
+    found = await _MemberReader(op, history.lock, ClusterReader(op), last).read()
     return sorted(found, key=lambda member: (member.namespace, member.target))
 
 
