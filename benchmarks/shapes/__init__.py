@@ -21,6 +21,7 @@ SHAPES = {
     "Workloads with a pod too many": scheduling.workloads_with_a_pod_too_many,
     "Preemption on every node": scheduling.preemption_on_every_node,
     "A node for each new pod": scheduling.a_node_for_each_new_pod,
+    "Pods pinned to nodes": scheduling.pods_pinned_to_nodes,
     "Affinity in many namespaces": scheduling.affinity_in_many_namespaces,
     "Pods under a quota": controllers.pods_under_a_quota,
     "Services of one release": controllers.services_of_one_release,

@@ -82,6 +82,14 @@ async def a_node_for_each_new_pod(cluster, size):
     await expect(cluster, size, PODS, is_ready)
 
 
+async def pods_pinned_to_nodes(cluster, size):
+    """Half of them wait for their nodes, and the others come after theirs."""
+    pods = [pod(name, nodeSelector={HOSTNAME: name}) for name in names(size)]
+    await together(cluster, pods[::2])
+    await one_by_one(cluster, [*map(node, names(size)), *pods[1::2]])
+    await expect(cluster, size, PODS, is_ready)
+
+
 async def affinity_in_many_namespaces(cluster, size):
     """Each pod avoids its like in its own namespace, and prefers to be near a cache in any."""
     own = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"}}}

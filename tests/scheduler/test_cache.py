@@ -43,8 +43,10 @@ def outcome(state, result):
 def random_pod(name, draw):
     term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": draw.choice("ab")}}}
     across = {**term, "namespaceSelector": {"matchLabels": {"team": "x"}}}
+    in_two_zones = {"key": "zone", "operator": "In", "values": ["b", "c"]}
     constraints = [
         *({}, {}, {}, {"nodeSelector": {"zone": "a"}}),
+        {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [in_two_zones]}]}}}},
         {"affinity": {"podAntiAffinity": {REQUIRED: [draw.choice([term, across])]}}},
         {"affinity": {"podAffinity": {REQUIRED: [draw.choice([term, across])]}}},
         {"topologySpreadConstraints": [{**term, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
@@ -72,7 +74,9 @@ def test_a_random_history_leaves_no_trace_in_the_decisions(seed, monkeypatch):
 
     def twice(cycle, state):
         fresh = state._replace(cache=rebuilt(state.cache))
-        expected = outcome(fresh, schedule(SchedulingCycle(), fresh))
+        with monkeypatch.context() as patch:
+            patch.setattr(schedule_one, "pinned_nodes", lambda *_, **__: None)
+            expected = outcome(fresh, schedule(SchedulingCycle(), fresh))
         is_remembered = state.cache.full_nodes(state.pod_info) is not None
         compared.append((outcome(state, result := schedule(cycle, state)), expected, is_remembered))
         return result

@@ -43,3 +43,13 @@ def _matches_requirement(expression: Obj, labels: Mapping[str, str]) -> bool:
     except (ValueError, IndexError):
         # The server accepts `Gt` and `Lt` with a value that is not a number.
         return False
+
+
+def pinning_labels(selector: Obj | None) -> list[tuple[str, str]]:
+    """Labels of which a node must have one to match a NodeSelector. It is empty if there are no such."""
+    labels = []
+    for term in dig(selector, "nodeSelectorTerms", default=()):
+        if not (listing := [entry for entry in term.get("matchExpressions", ()) if entry["operator"] == "In"]):
+            return []
+        labels += [(listing[0]["key"], value) for value in listing[0]["values"]]
+    return labels

@@ -25,6 +25,7 @@ from kubeling._util.lru import LRUCache
 _CACHE_SIZE, _MOST_DOMAIN_COUNTS = 128, 4096
 # Every pod that comes or goes visits each of these.
 _MOST_FULL_NODES = 16
+_UNSELECTED = "node(s) didn't match Pod's node affinity/selector"
 _UNSCHEDULABLE_TAINTS = ({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},)
 
 
@@ -225,15 +226,23 @@ class SchedulerCache:
         """For each domain, the number of pods that match the affinity term."""
         return self.domain_counts(term.pods, self.topology(term.topology_key)).counts
 
-    def feasible_nodes(self, spec: Obj) -> FeasibleNodes:
-        """Runs the filters that read only the node. Pods with equal constraints share the result."""
+    def feasible_nodes(self, spec: Obj, pinned: Sequence[NodeInfo] | None = None) -> FeasibleNodes:
+        """Runs the filters that read only the node. Pods with equal constraints share the result.
+
+        If `pinned` is given, the pod's selectors match no other node.
+        """
         required = dig(spec, "affinity", "nodeAffinity", REQUIRED)
         if (names := _named_nodes(required)) is not None:
             named = FeasibleNodes(spec, [self.nodes[name] for name in sorted(names) if name in self.nodes])
             if others := len(self.nodes) - len(names & self.nodes.keys()):
                 named.reasons["node(s) didn't satisfy plugin(s) [NodeAffinity]"] = others
             return named
-        key = encode((_node_selectors(spec), spec.get("tolerations")))
+        if pinned is not None:
+            feasible = FeasibleNodes(spec, pinned)
+            tolerated = self.feasible_nodes({"tolerations": spec.get("tolerations", ())})
+            feasible.reasons = tolerated.reasons + Counter({_UNSELECTED: len(tolerated.nodes) - len(feasible.nodes)})
+            return feasible
+        key = encode((_node_selectors(spec), spec.get("tolerations", ())))
         return self._feasible_nodes.get_or_create(key, lambda: FeasibleNodes(spec, self.nodes.values()))
 
     def full_nodes(self, pod_info: PodInfo) -> FullNodes | None:
@@ -333,4 +342,4 @@ def rejection(spec: Obj, node: Obj) -> str:
         return "node(s) were unschedulable"
     if untolerated_taints(spec, taints_of(node)):
         return "node(s) had untolerated taint(s)"
-    return "" if selects_node(spec, node) else "node(s) didn't match Pod's node affinity/selector"
+    return "" if selects_node(spec, node) else _UNSELECTED

@@ -156,7 +156,9 @@ class UnschedulableQueue:
         regrouped = [hints.ClusterEvent.PODS_REGROUPED] if moves_pods else []
         self._mark([hints.ClusterEvent.TOPOLOGY, hints.nominated_node_changed(node), *regrouped])
         # Whatever a class lacks on this node is unknown, so it may be room.
-        self._count_as_short([*self._with_enough_room])
+        labels = node_info.labels if (node_info := self._cache.nodes.get(node)) else {}
+        for key in map(hints.node_changed, (None, *labels.items())):
+            self._count_as_short(self._classes.find(key).keys() & self._with_enough_room.keys())
         return self.room_freed(node)
 
     def pod_changed(self, old: PodInfo | None, new: PodInfo | None) -> list[Ref]:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from kubeling._apimachinery.objects import labels_of, namespace_of
 from kubeling._scheduler.filter import CycleState
+from kubeling._scheduler.pinning import rarest_labels
 from kubeling._scheduler.pod_info import PodInfo, keys_matching
 from kubeling._scheduler.topology_spread import pod_selector
 
@@ -44,6 +45,7 @@ def awaited(state: CycleState) -> Iterator[Hashable]:
         yield ClusterEvent.PODS_REGROUPED
         labels, namespaces = (None, *labels_of(pod_info.pod).items()), (namespace_of(pod_info.pod), "")
         yield from (("anti-affinity left", namespace, label) for namespace in namespaces for label in labels)
+    yield from [*map(node_changed, rarest_labels(state, with_volumes=True))] or [node_changed(None)]
     if constraints:
         yield ClusterEvent.TOPOLOGY
     if devices:
@@ -70,6 +72,11 @@ def pod_left(pod_info: PodInfo, count_waiting: Callable[[Hashable], int]) -> Ite
 
 def volume_freed(storage_class: str) -> Hashable:
     return "volume freed", storage_class
+
+
+def node_changed(label: tuple[str, str] | None) -> Hashable:
+    """For a node that now has this label, or with None for any node."""
+    return "node changed", label
 
 
 def nominated_node_changed(node: str) -> Hashable:

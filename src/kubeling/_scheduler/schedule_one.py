@@ -13,6 +13,7 @@ from kubeling._scheduler.cache import FeasibleNodes, NodeInfo, rejection
 from kubeling._scheduler.devices.requests import AllocationError
 from kubeling._scheduler.filter import CycleState, NodeFilter, is_about_room
 from kubeling._scheduler.full_nodes import FullNodes
+from kubeling._scheduler.pinning import pinned_nodes
 from kubeling._scheduler.pod_info import PodInfo
 from kubeling._scheduler.preemption import PreemptionCandidate, find_preemption_candidate
 from kubeling._scheduler.queueing_hints import fingerprint
@@ -86,10 +87,15 @@ class SchedulingCycle:
 
     def _find_node(self, state: CycleState) -> NodeInfo | Unschedulable:
         pod_info, _, cache, _, devices = state
-        feasible, node_filter = cache.feasible_nodes(pod_info.pod["spec"]), NodeFilter(state)
-        nominated = _nominated_node(state)
-        if nominated and not rejection(pod_info.pod["spec"], nominated.node) and not node_filter.run_filters(nominated):
+        spec, node_filter, nominated = pod_info.pod["spec"], NodeFilter(state), _nominated_node(state)
+        if nominated and not rejection(spec, nominated.node) and not node_filter.run_filters(nominated):
             return nominated
+        if pod_info.claims and (pinned := pinned_nodes(state, with_volumes=True)):
+            # Only a failure needs the other nodes, for their reasons.
+            fitting, _, _ = _search(iter(FeasibleNodes(spec, pinned).nodes), node_filter, len(pinned))
+            if fitting:
+                return select_node(state, fitting)
+        feasible = cache.feasible_nodes(spec, pinned_nodes(state, with_volumes=False))
         is_reusable = not (devices or nominated or cache.nominated_pods)
         # On a few nodes a new search costs no more, and it finds those that a pod's affinity has just opened.
         is_large = len(feasible.nodes) > _MANY and not pod_info.claims

@@ -26,7 +26,7 @@ from kubeling._controllers.util.controllerutil import write_status
 from kubeling._controllers.util.indexers import by_label
 from kubeling._controllers.util.persistent_volumes import VOLUME_AND_CLASS_WATCHES, users_by_name
 from kubeling._controllers.util.pod_control import delete_as_disrupted, status_with_condition
-from kubeling._controllers.util.volume_matching import is_free, pinning_labels
+from kubeling._controllers.util.volume_matching import is_free, labels_to_reach
 from kubeling._helpers.pods import by_node, is_active, is_finished, node_of
 from kubeling._helpers.resource_claims import MAX_CONSUMERS, allocation_of, by_resource_claim, consumers_of
 from kubeling._helpers.storage_class import storage_class_of
@@ -214,7 +214,7 @@ class Scheduler:
         if not is_free(event.new) or not self._queue:
             return ()
         freed = hints.volume_freed(storage_class_of(event.latest))
-        if not (labels := pinning_labels(event.latest)):
+        if not (labels := labels_to_reach(event.latest)):
             return self._queue.retry([freed])
         nodes = (node for label in labels for node in informers[NODES].find(by_label, ("", *label)))
         return self._queue.retry_on(map(name_of, nodes), freed)

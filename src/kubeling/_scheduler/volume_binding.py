@@ -70,6 +70,11 @@ class PodVolumeClaims:
     def delayed_classes(self) -> list[str]:
         return [storage_class_of(delayed.claim) for delayed in self._delayed]
 
+    @property
+    def node_selectors(self) -> list[Obj | None]:
+        """The required node affinity of each bound volume."""
+        return [dig(volume, "spec", "nodeAffinity", "required") for volume in self._bound_volumes]
+
     def signature(self) -> bytes:
         """A fingerprint of all in the claims that decides where the pod fits."""
         bound = [volume and volume["spec"].get("nodeAffinity", {}) for volume in self._bound_volumes]

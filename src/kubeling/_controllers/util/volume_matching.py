@@ -25,6 +25,7 @@ from kubeling._controllers.util.persistent_volumes import (
     volume_mismatch,
     waits_for_consumer,
 )
+from kubeling._helpers.node_affinity import pinning_labels
 from kubeling._helpers.pods import phase_of
 from kubeling._helpers.storage_class import storage_class_of
 
@@ -37,14 +38,8 @@ def is_free(volume: Obj | None) -> bool:
     return volume is not None and "claimRef" not in volume["spec"] and phase_of(volume) == "Available"
 
 
-def pinning_labels(volume: Obj) -> list[tuple[str, str]]:
-    """Labels of which a node must have one to reach the volume. It is empty if there are no such."""
-    labels = []
-    for term in dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=()):
-        if not (listing := [entry for entry in term.get("matchExpressions", ()) if entry["operator"] == "In"]):
-            return []
-        labels += [(listing[0]["key"], value) for value in listing[0]["values"]]
-    return labels
+def labels_to_reach(volume: Obj) -> list[tuple[str, str]]:
+    return pinning_labels(dig(volume, "spec", "nodeAffinity", "required"))
 
 
 def volume_for(claim: Obj, informers: Informers) -> Obj | None:
@@ -111,7 +106,7 @@ def _pool(claim_or_volume: Obj, access_mode: str) -> Hashable:
 def _by_pool_and_tag(volume: Obj) -> list[tuple[Hashable, Rank]]:
     if not is_free(volume):
         return []
-    modes, places = set(volume["spec"]["accessModes"]), {("node", label) for label in pinning_labels(volume)}
+    modes, places = set(volume["spec"]["accessModes"]), {("node", label) for label in labels_to_reach(volume)}
     rank, tags = (len(modes), capacity_of(volume).nanos), (_ANY, *labels_of(volume).items(), *(places or [_UNPINNED]))
     return [((_pool(volume, mode), tag), rank) for mode in modes for tag in tags]
 
