@@ -81,7 +81,8 @@ def test_a_flaw_is_found(project, flaw, _run):
     choice = "--kubeling-explore" if RUNS else f"--kubeling-replay={point}"
     status, printed = run_pytest(project, f"suite.py::test_{flaw}[flawed]", choice, "--kubeling-recovery=200ms")
     assert status == 1, printed
-    assert f"\n  {sentence}" in printed
+    # Among all points, another may show the same damage first, as when the test's next step falls in a restart.
+    assert (f": {sentence.partition(': ')[2]}" if RUNS else f"\n  {sentence}") in printed
 
 
 @pytest.mark.parametrize("flaw", FLAWS)
