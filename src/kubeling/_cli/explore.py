@@ -18,7 +18,7 @@ from kubeling._apimachinery.text import printable_lines
 from kubeling._cli.cluster_flags import controllers_flag, node_flags, services_flag
 from kubeling._cli.parameters import PATH
 from kubeling._cli.script_flag import script_flag
-from kubeling._explore.options import DEFAULT_BUDGET, DEFAULT_FOLDER, Budget, ExploreOptions, parse_seconds
+from kubeling._explore.options import DEFAULT_BUDGET, DEFAULT_FOLDER, ExploreBudget, ExploreOptions, parse_seconds
 
 if TYPE_CHECKING:
     from kubeling._cri.simulated.scripts import Script
@@ -71,7 +71,7 @@ def _words(text: str) -> list[str]:
     "--budget",
     default=DEFAULT_BUDGET,
     show_default=True,
-    callback=_parser(Budget.parse),
+    callback=_parser(ExploreBudget.parse),
     metavar="TIME|N",
     help="How long, or for how many trials, to explore.",
 )

@@ -13,7 +13,7 @@ _MOST_WRITES = 6
 _POLLS = 3
 
 
-class Activity:
+class OperatorActivity:
     """The times of the requests that show progress. All are by `time.monotonic`."""
 
     def __init__(self) -> None:

@@ -12,16 +12,16 @@ from kubeling._apimachinery.times import parse_duration
 DEFAULT_BUDGET, DEFAULT_FOLDER = "10m", "kubeling-findings"
 
 
-class Budget(Struct, frozen=True):
+class ExploreBudget(Struct, frozen=True):
     """A limit on the exploration of one test."""
 
     seconds: float = float("inf")
     trials: float = float("inf")
 
     @staticmethod
-    def parse(text: str) -> Budget:
+    def parse(text: str) -> ExploreBudget:
         try:
-            return Budget(trials=int(text)) if text.isdecimal() else Budget(seconds=parse_seconds(text))
+            return ExploreBudget(trials=int(text)) if text.isdecimal() else ExploreBudget(seconds=parse_seconds(text))
         except ValueError:
             raise ValueError(f"{text!r} is neither a time, such as 10m, nor a number of trials") from None
 
@@ -29,7 +29,7 @@ class Budget(Struct, frozen=True):
 class ExploreOptions(Struct, frozen=True, kw_only=True):
     """The options of pytest and of `kubeling explore`."""
 
-    budget: Budget
+    budget: ExploreBudget
     # How long an operator has to recover. By default that depends on what it is seen to do.
     recovery: float | None = None
     # Patterns for the names of points. The first chooses among them, if there are any.

@@ -30,7 +30,7 @@ _SENTENCES: dict[FaultKind, str] = {
 _VERBS = {"get": ("read", "read"), "deletecollection": ("delete", "deleted")}
 
 
-class Action(Struct, frozen=True):
+class RequestAction(Struct, frozen=True):
     """A request by its sender, verb and object, as it is known in every run."""
 
     sender: str
@@ -44,7 +44,7 @@ class FaultPoint(Struct, frozen=True):
 
     fault: FaultKind
     operator: str
-    action: Action
+    action: RequestAction
     occurrence: int
 
     def __str__(self) -> str:
@@ -72,10 +72,10 @@ def shown_target(request: ObservedRequest) -> str:
     return target_of(request.kind, key.namespace, key.name or "*" * bool(key.collection), request.subresource)
 
 
-def action_of(request: ObservedRequest, vocabulary: Vocabulary) -> Action:
+def action_of(request: ObservedRequest, vocabulary: Vocabulary) -> RequestAction:
     key = request.key
     name = vocabulary.stable(key.name) or "*" * bool(key.collection)
-    return Action(
+    return RequestAction(
         request.sender,
         request.verb,
         target_of(request.kind, vocabulary.stable(key.namespace), name, request.subresource),
@@ -94,7 +94,7 @@ class FaultPoints(Struct, frozen=True):
 def derive_points(requests: Sequence[ObservedRequest], operators: Sequence[str], vocabulary: Vocabulary) -> FaultPoints:
     effective = [request for request in requests if request.has_effect]
     usage = _Usage(effective)
-    occurrences: Counter[Action] = Counter()
+    occurrences: Counter[RequestAction] = Counter()
     classes: dict[object, list[FaultPoint]] = defaultdict(list)
     for request in effective:
         action = action_of(request, vocabulary)

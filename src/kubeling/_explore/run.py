@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Set
 from kubeling._apimachinery.objects import Obj, is_terminating
 from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling._apiserver.hooks import ApiRequest, EventBatches, Reply, RequestHook
-from kubeling._explore.activity import Activity
+from kubeling._explore.activity import OperatorActivity
 from kubeling._explore.names import SeenNames
 from kubeling._explore.requests import BACKGROUND, TEST, ObservedRequest, observed
 from kubeling._explore.state import ClusterState
@@ -38,7 +38,7 @@ class ObservedRun(RequestHook):
         self.has_operator = False
         self.requests: list[ObservedRequest] = []
         self.steps: list[ObservedRequest] = []
-        self.activity, self.names = Activity(), SeenNames()
+        self.activity, self.names = OperatorActivity(), SeenNames()
         # Whoever runs the test sets these: why it failed, in one line, and how to end it if it is stuck.
         self.failure = ""
         self.interrupt_test: Callable[[], None] = lambda: None
@@ -188,7 +188,7 @@ class ObservedRun(RequestHook):
             host.read(self._install)
 
     def _install(self) -> None:
-        self.activity = Activity()
+        self.activity = OperatorActivity()
         self.host.operators.observer = self
         self.host.hooks.append(self)
 

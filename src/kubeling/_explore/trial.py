@@ -14,7 +14,7 @@ from kubeling._apiserver.hooks import EventBatches
 from kubeling._explore.clean_run import Baseline
 from kubeling._explore.differences import Difference, ExpectedState
 from kubeling._explore.faults import FAULTS
-from kubeling._explore.points import Action, FaultPoint, action_of, shown_target
+from kubeling._explore.points import FaultPoint, RequestAction, action_of, shown_target
 from kubeling._explore.requests import TEST, ObservedRequest
 from kubeling._explore.run import TICK, ObservedRun
 from kubeling._explore.state import ClusterState
@@ -59,10 +59,10 @@ class Trial(ObservedRun):
         self.outcomes: list[Outcome] = []
         # Whether the operator was still making progress after the test had failed.
         self.was_recovering = False
-        self._occurrences: Counter[Action] = Counter()
+        self._occurrences: Counter[RequestAction] = Counter()
         self._attempts: set[ObservedRequest] = set()
         # The operator's requests that have failed since the fault, with how often and since when.
-        self._errors: dict[Action, tuple[int, float]] = {}
+        self._errors: dict[RequestAction, tuple[int, float]] = {}
         self._fired_at = self._hoped_at = 0.0
         self._has_recovered = self._is_concluded = self.is_abandoned = False
 

@@ -51,7 +51,7 @@ def _iterating(
     return call
 
 
-class _Undo(Protocol):
+class _RolloutUndo(Protocol):
     """The type of the blocking `rollout_undo`."""
 
     @overload
@@ -118,7 +118,7 @@ class Client:
     rollout_status = _blocking(AsyncClient.rollout_status)
     rollout_history = _blocking(AsyncClient.rollout_history)
     # A decorator would keep only the first of its overloads.
-    rollout_undo: _Undo = cast("Any", _blocking(AsyncClient.rollout_undo))
+    rollout_undo: _RolloutUndo = cast("Any", _blocking(AsyncClient.rollout_undo))
     rollout_pause = _blocking(AsyncClient.rollout_pause)
     rollout_resume = _blocking(AsyncClient.rollout_resume)
     rollout_restart = _blocking(AsyncClient.rollout_restart)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from kubeling._explore.clean_run import CleanRun
 from kubeling._explore.explorer import ExploredTest, Explorer
-from kubeling._explore.options import DEFAULT_BUDGET, DEFAULT_FOLDER, Budget, ExploreOptions, parse_seconds
+from kubeling._explore.options import DEFAULT_BUDGET, DEFAULT_FOLDER, ExploreBudget, ExploreOptions, parse_seconds
 from kubeling._explore.progress import ProgressLine
 from kubeling._explore.report import ExplorationReport
 from kubeling._explore.run import ObservedRun
@@ -35,7 +35,7 @@ class ExplorationPlugin:
             raise pytest.UsageError("an exploration needs the simulator: leave out --kubeling-kubeconfig")
         recovery = config.getoption("kubeling_recovery")
         self._options = ExploreOptions(
-            budget=_parsed("budget", Budget.parse, config.getoption("kubeling_budget") or DEFAULT_BUDGET),
+            budget=_parsed("budget", ExploreBudget.parse, config.getoption("kubeling_budget") or DEFAULT_BUDGET),
             recovery=None if recovery is None else _parsed("recovery", parse_seconds, recovery),
             replay=config.getoption("kubeling_replay"),
             ignore=config.getoption("kubeling_ignore"),

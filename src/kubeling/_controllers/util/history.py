@@ -20,7 +20,7 @@ from kubeling._util.randomness import NAME_ALPHABET
 REVISION_LABEL = "controller-revision-hash"
 
 
-class History(Struct, frozen=True):
+class ControllerHistory(Struct, frozen=True):
     """A workload's ControllerRevisions, and its `status.collisionCount`."""
 
     latest: Obj
@@ -40,7 +40,7 @@ def template_of(revision: Obj) -> Obj:
     return {key: value for key, value in template.items() if key != "$patch"} if type(template) is dict else {}
 
 
-async def sync_history(owner: Obj, hash_label: str, ctx: ReconcileContext) -> History:
+async def sync_history(owner: Obj, hash_label: str, ctx: ReconcileContext) -> ControllerHistory:
     """Makes the owner's template its highest revision, by creating a revision or by renumbering an earlier one."""
     revisions = sorted(await claim_objects(owner, CONTROLLER_REVISIONS, ctx), key=_sort_key)
     collision_count, template = dig(owner, "status", "collisionCount", default=0), owner["spec"]["template"]
@@ -62,7 +62,7 @@ async def sync_history(owner: Obj, hash_label: str, ctx: ReconcileContext) -> Hi
                 latest = existing
             else:
                 collision_count += 1
-    return History(latest, earlier, collision_count)
+    return ControllerHistory(latest, earlier, collision_count)
 
 
 async def delete_revisions(revisions: Iterable[Obj], ctx: ReconcileContext) -> None:
