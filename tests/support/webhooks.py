@@ -43,6 +43,11 @@ class Webhook:
 class _Handler(BaseHTTPRequestHandler):
     """The handler that gives each request to the test's function."""
 
+    def handle(self):
+        # The caller may refuse the certificate.
+        with contextlib.suppress(ssl.SSLError, ConnectionError):
+            super().handle()
+
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         # `self.path` has lost any second slash at its start.
@@ -71,7 +76,8 @@ def webhook(answer, *, certified_as="127.0.0.1"):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "pair").write_bytes(certificate + key)
                 tls.load_cert_chain(Path(folder, "pair"))
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            # A caller that gives up in the handshake must not hold up the thread that accepts.
+            server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             scheme = "https" if certified_as else "http"
