@@ -217,15 +217,15 @@ def test_an_atomic_release_that_is_cancelled_goes_back(client, kubeconfig, home)
 
 
 def test_a_set_with_no_history_gains_one_and_an_atomic_release_restores_it(client):
-    """Today's release wrote the parent without the annotation, and no other Secret."""
-    setup = hook(job("setup"), "pre-install")
-    client.apply([version(1), config("old")], **SHOP)
+    """A set from before the history has a parent without the annotation, and no other Secret."""
+    setup = hook(config("setup"), "pre-install")
+    client.apply([version(1), config("old"), setup], **SHOP)
     client.patch("secret/shop", {"metadata": {"annotations": {"kubeling.dev/history": None}}})
     client.delete(stored(client))
     assert revisions(client) == []
     with pytest.raises(kubeling.WaitFailedError, match="rolled back to its state before the release"):
         client.apply([version(2), setup, hook(BROKEN, "post-upgrade")], atomic=True, **SHOP)
-    assert (text_of(client), living(client, "cm")) == ("1", {"a", "old"})
+    assert (text_of(client), living(client, "cm")) == ("1", {"a", "old", "setup"})
     assert written(client.apply([version(1), config("old"), setup], **SHOP)) == []
     assert revisions(client)[-1] == (2, "upgrade", "deployed")
 

@@ -126,7 +126,8 @@ async def _go_back(
         found += first_of_each(revision.whole(revision.found), seen)
         adopted += first_of_each(revision.whole(revision.adopted), seen)
         seen.update(map(identity_of, (*revision.found, *revision.adopted)))
-        added |= revision.identities - seen
+        # With no revision to go back to, nothing tells which hooks were there before.
+        added |= (revision.identities if target else set(map(identity_of, revision.objects))) - seen
         seen |= revision.identities
     adopted = await _still_members(history, adopted)
     origin = f"revision {target.revision}" if target else "the state before the release"
