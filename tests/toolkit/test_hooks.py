@@ -287,9 +287,12 @@ def test_a_weight_or_wave_that_is_no_number_is_refused(client, manifest):
     assert living(client, "cm,jobs") == set()
 
 
-def test_an_unknown_delete_policy_is_a_warning(client, progress):
-    client.apply(hook(config("a"), "pre-install", policy="hook-success"))
-    assert progress.notes("warning") == ['the hook\'s delete policy "hook-success" is not known, and has no effect']
+def test_an_unknown_event_or_delete_policy_is_a_warning(client, progress):
+    client.apply(hook(config("a"), "pre-install,pre-update,test", policy="hook-success"))
+    assert progress.notes("warning") == [
+        f"the hook's {word} is not known, and has no effect"
+        for word in ('event "pre-update"', 'delete policy "hook-success"')
+    ]
 
 
 def test_deletion_hooks_run_around_the_members_and_before_their_namespace(client, names):

@@ -61,6 +61,7 @@ _EVENTS: dict[str, dict[str, list[tuple[Stage, Action]]]] = {
     },
     _HELM_HOOK: {f"{stage}-{action}": [(stage, action)] for stage in (Stage.PRE, Stage.POST) for action in Action},
 }
+_NEVER_DUE = {"test", "test-success", "test-failure", "skip"}
 _POLICIES = {spelling: policy for policy in DeletePolicy for spelling in (policy.value, policy.replace("-", ""))}
 
 
@@ -104,8 +105,14 @@ def malformed_order(obj: Obj) -> Iterator[str]:
             yield f"the annotation {key} must be a whole number, not {quote(text)}"
 
 
-def unknown_policies(obj: Obj) -> Iterator[str]:
-    for word in sorted(_policy_words(obj) - _POLICIES.keys()) if hook_of(obj) else ():
+def unknown_words(obj: Obj) -> Iterator[str]:
+    """A warning for each event and delete policy of a hook that may be misspelt."""
+    if not (hook := hook_of(obj)):
+        return
+    events = {name.lower() for name in _EVENTS[hook.key]} | _NEVER_DUE
+    for word in sorted(words_in(annotations_of(obj)[hook.key]) - events):
+        yield f"the hook's event {quote(word)} is not known, and has no effect"
+    for word in sorted(_policy_words(obj) - _POLICIES.keys()):
         yield f"the hook's delete policy {quote(word)} is not known, and has no effect"
 
 

@@ -25,7 +25,7 @@ from kubeling._toolkit.apply.prune_plan import identity
 from kubeling._toolkit.apply.server_fields import applicable, is_export
 from kubeling._toolkit.changes import Change, describe
 from kubeling._toolkit.errors import ManifestError, UnknownKindError, raise_together
-from kubeling._toolkit.hooks import Action, hook_of, malformed_order, unknown_policies, with_hook_name
+from kubeling._toolkit.hooks import Action, hook_of, malformed_order, unknown_words, with_hook_name
 from kubeling._toolkit.manifests.read import Manifest
 from kubeling._toolkit.operation import OperationContext, ResourceObject
 from kubeling._toolkit.owners import ancestry
@@ -119,7 +119,7 @@ async def declare_known(
         first = declared.setdefault((identity(ref), hook and frozenset(hook.events)), item)
         if not same(first.object, obj):
             raise manifest.error(f"{describe(ref)} is already declared, differently, at {first.origin}")
-        for warning in (*manifest.warnings, *unknown_policies(obj)):
+        for warning in (*manifest.warnings, *unknown_words(obj)):
             op.report("warning", ref, warning)
     return [*declared.values()], [*unknown.values()]
 

@@ -76,7 +76,7 @@ def _numbered(history: History, number: int) -> Entry:
     if entry := next((entry for entry in history.entries if entry.revision == number), None):
         return entry
     known = ", ".join(str(entry.revision) for entry in history.entries) or "none"
-    raise RefusedError(f"the set {describe(history.lock.ref)} has no revision {number}: its history has {known}")
+    raise RefusedError(f"the set {describe(history.lock.ref)} has no revision {number!r}: its history has {known}")
 
 
 async def _previous(history: History) -> Entry:
