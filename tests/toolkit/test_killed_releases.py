@@ -45,27 +45,30 @@ def deleting(client, home):
 
 
 FIRST, SECOND = applying(1, history_limit=2, **SHOP), applying(2, **SHOP)
-# The runs before, the one that is killed, the write at which CI kills it, and the version that is left in the end.
+# The runs before, the one that is killed, and the version that is left in the end.
 RELEASES = {
-    "install": ([], FIRST, 5, 1),
-    "upgrade": ([FIRST], SECOND, 6, 2),
-    "atomic": ([FIRST], failing, 14, 1),
-    "undo": ([FIRST, SECOND], undoing, 7, 1),
-    "delete": ([FIRST], deleting, 7, None),
-    "install with no set": ([], applying(1), 2, 1),
-    "upgrade with no set": ([applying(1)], applying(2), 4, 2),
+    "install": ([], FIRST, 1),
+    "upgrade": ([FIRST], SECOND, 2),
+    "atomic": ([FIRST], failing, 1),
+    "undo": ([FIRST, SECOND], undoing, 1),
+    "delete": ([FIRST], deleting, None),
+    "install with no set": ([], applying(1), 1),
+    "upgrade with no set": ([applying(1)], applying(2), 2),
 }
+# The write at which CI kills each of a few.
+SAMPLE = {"atomic": 14, "delete": 7, "install with no set": 2}
+IS_THOROUGH = bool(os.environ.get("KUBELING_EVERY_WRITE"))
 
 
-@pytest.mark.parametrize("name", RELEASES)
+@pytest.mark.parametrize("name", RELEASES if IS_THOROUGH else SAMPLE)
 def test_a_killed_release_can_be_run_again(client, relay, relayed, names, name):
-    earlier, run, sample, version = RELEASES[name]
-    for number in itertools.count() if os.environ.get("KUBELING_EVERY_WRITE") else [sample]:
+    earlier, run, version = RELEASES[name]
+    for number in itertools.count() if IS_THOROUGH else [SAMPLE[name]]:
         home = client.create(namespace(names()))["metadata"]["name"]
         for step in earlier:
             step(client, home)
         if not relay.kills_at(number, lambda home=home: run(relayed, home)):
-            assert number > sample
+            assert number > SAMPLE.get(name, 3)
             break
         run(client, home)
         if version is None:

@@ -122,8 +122,6 @@ class ApplyRun:
                 raise
             if self.revision:
                 history.end(Status.DEPLOYED)
-                if self.input.way_back:
-                    await history.trim()
             if pruning and pruning.own_access:
                 await lock.confirm()
                 self.changes += await pruning.delete_own_access()
