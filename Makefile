@@ -44,9 +44,9 @@ wheels: .venv-dev/installed
 	$(DEV)/python tools/check_wheels.py $(FLAGS)
 
 # Tests that use each dependency, on the oldest release of it that pyproject.toml allows.
-# The two that are left out need the official client, which needs a later pydantic-core.
+# Those that are left out need kopf, or the official client, which needs a later pydantic-core.
 OLDEST_TESTS = tests/apiserver tests/client tests/schema tests/storage tests/parity tests/cli tests/oci \
-	-k 'not the_official_client and not after_its_client_has_left'
+	-k 'not kopf and not the_official_client and not after_its_client_has_left'
 oldest: reference
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/pip install --quiet uv hypothesis prometheus-client pytest pytest-asyncio
