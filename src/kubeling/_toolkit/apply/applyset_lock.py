@@ -12,6 +12,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 from kubeling._apimachinery.api import Preconditions, Propagation
@@ -70,7 +71,7 @@ class ApplySetLock:
         lock._check_parent()
         return lock
 
-    @property
+    @cached_property
     def id(self) -> str:
         return set_id(self.ref)
 
