@@ -80,7 +80,8 @@ class ExpectedState:
         found = [difference for key in keys for difference in self._of_group(key, trial)]
         found += [*self._lost_claims(trial), *self._broken_copies(trial)]
         kept = (difference for difference in found if not difference.is_ignored_by(self._ignored))
-        return sorted(kept, key=lambda difference: (difference.severity, difference.target, difference.field))
+        # The first is the finding's headline, and a claim's name says more than that of its volume.
+        return sorted(kept, key=lambda found: (found.severity, "*" in found.target, found.target, found.field))
 
     def _of_group(self, key: Key, trial: StateView) -> Iterator[Difference]:
         clean = [view.groups.get(key) or ObjectGroup(view) for view in self._clean]
