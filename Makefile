@@ -90,10 +90,11 @@ scaling: .venv-dev/installed
 churn: .venv-dev/installed containers
 	$(DEV)/python -m tests.stress.pod_churn $(FLAGS)
 
-# Every fault point of each flawed operator and its mended twin: make explore RUNS=10
+# Every fault point of each flawed operator and its mended twin, and of kube-controller-manager: make explore RUNS=10 FLAGS='-k flaws.py'
 RUNS = 1
 explore: .venv-dev/installed reference
-	KUBELING_EXPLORE_RUNS=$(RUNS) $(DEV)/pytest -n $(WORKERS) --dist worksteal tests/explore $(FLAGS)
+	KUBELING_EXPLORE_RUNS=$(RUNS) $(DEV)/pytest -n $(WORKERS) --dist worksteal \
+	tests/explore/test_flaws.py tests/explore/test_controller_manager.py $(FLAGS)
 
 # Installs, changes, fails, undoes and deletes real applications on Kubernetes: make releases FLAGS='chart --every 5'
 releases: .venv-dev/installed reference
