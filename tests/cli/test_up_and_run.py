@@ -171,7 +171,14 @@ def test_run_names_a_command_that_is_missing():
 
 
 def test_run_passes_a_signal_on_to_its_command():
-    script = "import signal, sys; signal.signal(15, lambda *_: sys.exit(3)); print(flush=True); signal.pause()"
+    # Python would miss a signal that came just before one long pause.
+    script = """if True:
+        import signal, sys, time
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+        print(flush=True)
+        for _ in range(1000):
+            time.sleep(0.05)
+    """
     with subprocess.Popen([*KUBELING, "run", "--", sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         process.terminate()

@@ -84,6 +84,8 @@ class FlakyRelay(Relay):
                     over.wait(60)
                     if not ending:
                         raise ConnectionResetError
+                    # The server's answer is unfinished, so the client's next request needs another connection to it.
+                    handler.upstream.close()
                     yield ending
                     return
                 yield chunk

@@ -368,10 +368,8 @@ def a_policy(s):
     s.make(*policy(s, "CREATE", "serviceaccounts", "object.metadata.name != 'root'"))
     s.await_refusal(lambda: s.client.create(account("root"), dry_run="server"))
     plan = plan_then_run(s, "apply", [account("root"), account("fine")])
-    assert (reasons(plan.refused), causes_of(plan, "created")) == (
-        {("invalid", "serviceaccount/root")},
-        {"fine": "declared"},
-    )
+    # The checks refuse the run before its first write, so the other account is not created either.
+    assert (reasons(plan.refused), causes_of(plan, "created")) == ({("invalid", "serviceaccount/root")}, {})
 
 
 @deletes

@@ -69,7 +69,7 @@ def test_the_least_roles_allow_the_same_work(cluster, client):
             "default",
             [
                 {"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs},
-                {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list"]},
+                {"apiGroups": [""], "resources": ["persistentvolumeclaims", "resourcequotas"], "verbs": ["list"]},
                 {"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"]},
                 {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": verbs},
             ],

@@ -214,13 +214,14 @@ async def _run_command(arguments: Sequence[str], kubeconfig: Path, scratch: Path
     from kubeling._util.programs import find_program
 
     environment = client_environment(kubeconfig, os.environ, scratch=scratch, is_local=True)
+    # The cluster outlives the command, which may need it to clean up. A signal may come as soon as that has started.
+    child: subprocess.Popen[bytes] | None = None
+    _on_stop_signal(lambda number: child and not _reached_child(number) and child.send_signal(number))
     try:
         child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
     except OSError as error:
         click.echo(f"Error: cannot run {quote(arguments[0])}: {error.strerror}", err=True)
         return 127 if isinstance(error, FileNotFoundError) else 126
-    # The cluster outlives the command, which may need it to clean up.
-    _on_stop_signal(lambda number: None if _reached_child(number) else child.send_signal(number))
     status = await asyncio.to_thread(child.wait)
     return 128 - status if status < 0 else status
 

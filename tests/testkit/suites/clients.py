@@ -89,7 +89,7 @@ def test_so_is_one_on_uvloop(kube_cluster):
     for attempt in (lambda: asyncio.open_connection(*OTHER), connect_socket):
         with pytest.raises(kubeling.KubelingError, match="is one of your own clusters"):
             uvloop.run(attempt())
-    with pytest.RaisesGroup(pytest.RaisesExc(kubeling.KubelingError, match="is one of your own clusters")):
+    with pytest.raises(kubeling.KubelingError, match="is one of your own clusters"):
         OURS_TOO_EARLY.list("nodes")
 
 
