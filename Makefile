@@ -77,7 +77,8 @@ shells: .venv-dev/installed
 
 # Kills each kind of release at every one of its writes, and runs it again.
 killed-releases: .venv-dev/installed
-	KUBELING_EVERY_WRITE=1 $(DEV)/pytest -n $(WORKERS) tests/toolkit/test_killed_releases.py $(FLAGS)
+	KUBELING_EVERY_WRITE=1 $(DEV)/pytest -n $(WORKERS) tests/toolkit/test_killed_releases.py \
+	tests/toolkit/test_interrupted_runs.py $(FLAGS)
 
 SEEDS = 500
 converge: .venv-dev/installed

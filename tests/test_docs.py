@@ -32,6 +32,7 @@ GIVEN = {
     "CONTRIBUTING.md": ("a_clone", "no_reference_left"),
     "docs/access.md": ("a_cluster",),
     "docs/containers.md": ("an_image",),
+    "docs/exploration.md": ("a_kopf_with_no_other_clients",),
     "docs/insight.md": ("a_cluster",),
     "docs/nodes.md": ("a_bare_server",),
     "docs/operations.md": ("an_address", "an_etcd"),
@@ -91,6 +92,14 @@ def no_reference_left(home):
 @pytest.fixture
 def a_cluster(cluster, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+
+
+@pytest.fixture
+def a_kopf_with_no_other_clients(home):
+    """kopf imports every client that is installed, which would be most of each start."""
+    hidden = 'sys.modules.update(dict.fromkeys(("kubernetes", "kubernetes_asyncio", "pykube")))'
+    (home / "bin" / "kopf").write_text(f"#!{sys.executable}\nimport sys\n{hidden}\nfrom kopf.cli import main\nmain()\n")
+    (home / "bin" / "kopf").chmod(0o755)
 
 
 @pytest.fixture

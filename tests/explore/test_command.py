@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.processes import run_kubeling
 
+OPERATOR = shlex.join([sys.executable, "partial_setup.py"])
 # It stands for a test in any language, which knows only its KUBECONFIG.
 TEST = """
 import time
@@ -22,8 +23,7 @@ def explore(project):
     (project / "check.py").write_text(TEST)
 
     def explore(*flags, test="check.py"):
-        command = shlex.join([sys.executable, "partial_setup.py"])
-        arguments = ["--operator", command, "-f", "crd.yaml", *flags, "--", sys.executable, test]
+        arguments = ["--operator", OPERATOR, "-f", "crd.yaml", *flags, "--", sys.executable, test]
         return run_kubeling("explore", *arguments, cwd=project, timeout=300)
 
     return explore
@@ -54,11 +54,15 @@ def test_a_test_that_fails_without_faults_shows_its_output(explore, project):
     ("arguments", "status", "message"),
     [
         (["--operator", "no-such-operator", "--", "true"], 1, 'cannot run "no-such-operator": No such file'),
-        (["--operator", "sleep 60", "--", "no-such-test"], 1, 'cannot run "no-such-test": No such file'),
+        (
+            ["--operator", OPERATOR, "-f", "crd.yaml", "--", "no-such-test"],
+            1,
+            'cannot run "no-such-test": No such file',
+        ),
         (["--operator", "sleep '60", "--", "true"], 2, "No closing quotation"),
         (["--operator", "sleep 60", "-f", "missing.yaml", "--", "true"], 1, "missing.yaml"),
     ],
 )
-def test_bad_input_is_named(arguments, status, message, tmp_path):
-    done = run_kubeling("explore", *arguments, cwd=tmp_path)
+def test_bad_input_is_named(arguments, status, message, project):
+    done = run_kubeling("explore", *arguments, cwd=project)
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (status, True, False), done.stderr

@@ -1,6 +1,6 @@
 """Each operator in `operators/` is found out, and its mended twin is not.
 
-CI tries the one point that shows each flaw. `make explore` tries all points, several times over.
+CI takes a flaw for each kind of fault, at the point that shows it. `make explore` takes every flaw and every point.
 """
 
 import os
@@ -72,9 +72,11 @@ FLAWS = {
     ),
 }
 RUNS = int(os.environ.get("KUBELING_EXPLORE_RUNS", 0))
+ONE_FOR_EACH_FAULT = ["second_password", "outside_effect", "missed_deletion", "reused_name", "stale_cache", "old_view"]
+ONE_FOR_EACH_FAULT += ["dropped_conflict", "permanent_error"]
 
 
-@pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.parametrize("flaw", FLAWS if RUNS else ONE_FOR_EACH_FAULT)
 @pytest.mark.parametrize("_run", range(RUNS or 1))
 def test_a_flaw_is_found(project, flaw, _run):
     point, sentence = FLAWS[flaw]
@@ -85,7 +87,7 @@ def test_a_flaw_is_found(project, flaw, _run):
     assert (f": {sentence.partition(': ')[2]}" if RUNS else f"\n  {sentence}") in printed
 
 
-@pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.parametrize("flaw", FLAWS if RUNS else ONE_FOR_EACH_FAULT)
 @pytest.mark.parametrize("_run", range(RUNS or 1))
 def test_its_mended_twin_passes(project, flaw, _run):
     choice = "--kubeling-explore" if RUNS else f"--kubeling-replay={FLAWS[flaw][0].partition(':')[0]}"

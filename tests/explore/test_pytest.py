@@ -6,6 +6,7 @@ import pytest
 from tests.testkit.run_pytest import run_pytest
 
 QUICK = "--kubeling-recovery=200ms"
+KILLS = ("--kubeling-replay=kill-after:create:*", "--kubeling-replay=kill-before:create:*")
 
 
 def ordinary_test(operator, *, marker="", variables="{}", body="widgets.create()"):
@@ -19,7 +20,7 @@ def test_it(kube_cluster, kube_client, tmp_path):
 
 
 def test_findings_are_grouped_and_can_be_replayed_also_with_xdist(project):
-    status, printed = run_pytest(project, "suite.py", "-k", "partial_setup", "--kubeling-explore", QUICK, "-n", 2)
+    status, printed = run_pytest(project, "suite.py", "-k", "partial_setup", *KILLS, QUICK, "-n", 2)
     assert status == 1
     assert "1 failed, 1 passed" in printed
     assert re.search(r"\[flawed\]: 1 finding in \d+ trials", printed)

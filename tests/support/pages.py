@@ -30,6 +30,9 @@ def follow(page, home):
     blocks = [token for token in MarkdownIt().parse(page) if token.type in ("fence", "code_block")]
     blocks = [block for block in blocks if block.info != "mermaid"]
     running = "\n".join(block.content for block in blocks if not _FILE_NAME.match(block.content))
+    files = {name[1]: block.content[name.end() :] for block in blocks if (name := _FILE_NAME.match(block.content))}
+    # A test's file may name the program that it runs.
+    running += "\n".join(text for name, text in files.items() if name.startswith("test_") and name in running)
     tests = []
     with contextlib.closing(_Terminal(home)) as terminal:
         for block in blocks:

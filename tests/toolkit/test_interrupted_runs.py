@@ -1,6 +1,7 @@
 """Runs on one set that are killed, that stall, or that overlap."""
 
 import itertools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -37,7 +38,9 @@ def test_a_run_killed_at_any_write_is_mended_by_the_next(request, client, relay,
     if next_input == "another":
         request.getfixturevalue("impatient")
     last, expected = (new, {"stays", "limits", "token"}) if next_input == "the same" else (old[:1], {"stays"})
-    for number in itertools.count():
+    # On the reference CI tries every fourth write, and `make killed-releases` all of them.
+    is_sample = request.node.callspec.params["kubeconfig"] == "reference" and not os.environ.get("KUBELING_EVERY_WRITE")
+    for number in itertools.count(step=4 if is_sample else 1):
         client.apply(old, **SHOP)
         if not relay.kills_at(number, lambda: relayed.apply(new, **SHOP)):
             break
