@@ -216,7 +216,7 @@ async def _run_command(arguments: Sequence[str], kubeconfig: Path, scratch: Path
     environment = client_environment(kubeconfig, os.environ, scratch=scratch, is_local=True)
     # The cluster outlives the command, which may need it to clean up. A signal may come as soon as that has started.
     child: subprocess.Popen[bytes] | None = None
-    _on_stop_signal(lambda number: child and not _reached_child(number) and child.send_signal(number))
+    _on_stop_signal(lambda number: child.send_signal(number) if child and not _reached_child(number) else None)
     try:
         child = subprocess.Popen([find_program(arguments[0]), *arguments[1:]], env=environment)  # noqa: ASYNC220
     except OSError as error:
