@@ -1,6 +1,7 @@
 """Kubeling as its users start it: a process of its own."""
 
 import contextlib
+import os
 import shlex
 import signal
 import subprocess
@@ -8,6 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.programs import KUBELING
+
+
+def pause(process):
+    """Returns once it has stopped. Its other threads run on for a moment after the signal."""
+    if process.poll() is None:
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
 
 @dataclass

@@ -5,7 +5,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.etcd import spare_port
-from tests.support.processes import up
+from tests.support.processes import pause, up
 from tests.support.programs import KUBELING
 from tests.support.sessions import Session
 
@@ -33,7 +33,7 @@ class Replica:
         self._running.close()
 
     def pause(self):
-        self.up.process.send_signal(signal.SIGSTOP)
+        pause(self.up.process)
 
     def resume(self):
         self.up.process.send_signal(signal.SIGCONT)
