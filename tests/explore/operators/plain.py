@@ -121,19 +121,18 @@ class Informer:
                 time.sleep(0.02)
 
 
-def run(reconcile, *, also_watch=(), on_event=lambda event: None, first_version=""):
+def run(reconcile, *, on_event=lambda event: None, first_version=""):
     """Reconciles every Widget after each event, and again after an error."""
     events = queue.Queue()
-    informers = [Informer(plural, events.put, first_version) for plural in ("widgets", *also_watch)]
-    for informer in informers:
-        informer.has_synced.wait()
+    informer = Informer("widgets", events.put, first_version)
+    informer.has_synced.wait()
     while True:
         event = events.get()
         try:
             if event:
                 on_event(event)
-            for widget in informers[0].objects.values() if events.empty() else ():
-                reconcile(widget, *(informer.objects for informer in informers[1:]))
+            for widget in informer.objects.values() if events.empty() else ():
+                reconcile(widget)
         except (ApiError, OSError, http.client.HTTPException) as error:
             print("will try again after", repr(error))
             time.sleep(0.02)

@@ -1,14 +1,12 @@
-"""Counts its children in a cache that may not show the latest yet."""
+"""Counts its children in the API server's cache, which may not show the latest yet."""
 
 from plain import MENDED, call, name_of, owned_by, run, set_status
 
 
-def reconcile(widget, cached):
-    name = name_of(widget)
-    trusts_cache = widget.get("status") and not MENDED
-    if not (cached if trusts_cache else call("GET", "secrets")["items"]):
-        call("POST", "secrets", {"metadata": owned_by(widget, generateName=f"{name}-")})
+def reconcile(widget):
+    if not call("GET", "secrets", resourceVersion="" if MENDED else "0")["items"]:
+        call("POST", "secrets", {"metadata": owned_by(widget, generateName=f"{name_of(widget)}-")})
     set_status(widget, ready=True)
 
 
-run(reconcile, also_watch=["secrets"])
+run(reconcile)
