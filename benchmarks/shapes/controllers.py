@@ -1,6 +1,7 @@
 """Objects that a controller, or the API server, keeps track of together."""
 
 import asyncio
+import math
 
 from benchmarks.shapes.steps import (
     autoscaler,
@@ -16,11 +17,15 @@ from benchmarks.shapes.steps import (
 )
 from kubeling._apimachinery.api import Propagation
 from kubeling._apimachinery.objects import dig, name_of, with_metadata
-from kubeling._apimachinery.resources import CONFIG_MAPS
+from kubeling._apimachinery.resources import CONFIG_MAPS, PODS
 from tests.controllers.workloads import budget, pod, service, workload
 from tests.support.objects import config_map, namespace, reference_to
 
 RBAC, ADMISSION = "rbac.authorization.k8s.io", "admissionregistration.k8s.io/v1"
+
+
+def of_web(name):
+    return with_metadata(pod(name), labels={"app": "web"})
 
 
 async def pods_under_a_quota(cluster, size):
@@ -53,6 +58,33 @@ async def workloads_with_budgets(cluster, size):
     )
     await one_by_one(cluster, (workload("ReplicaSet", name, replicas=1) for name in names(size)))
     await expect(cluster, size, budgets, lambda obj: obj["status"]["disruptionsAllowed"] == 1)
+
+
+async def pods_of_one_service(cluster, size):
+    await together(cluster, [node("one"), service("web")])
+    created = await one_by_one(cluster, map(of_web, names(size)))
+    slices = (await cluster.api.discover()).for_kind("discovery.k8s.io/v1", "EndpointSlice")
+    await expect(cluster, math.ceil(size / 100), slices, lambda obj: name_of(obj) != "kubernetes" and obj["endpoints"])
+    for entry in created[1:]:
+        await delete(cluster, *entry)
+        await cluster.settle()
+    await expect(cluster, 1, slices, lambda obj: dig(obj["endpoints"][-1], "targetRef", "name") == "n-0")
+
+
+async def pods_of_one_budget(cluster, size):
+    (_, (budgets, _)) = await together(cluster, [node("one"), budget("web", minAvailable=1)])
+    await one_by_one(cluster, map(of_web, names(size)))
+    await expect(cluster, 1, budgets, lambda obj: obj["status"]["disruptionsAllowed"] == size - 1)
+
+
+async def evictions_among_budgets(cluster, size):
+    await together(cluster, [node("one"), *(budget(name, minAvailable=0) for name in names(size))])
+    await together(cluster, (with_metadata(pod(name), labels={"app": name}) for name in names(size)))
+    for name in names(size):
+        eviction = with_metadata(manifest("policy/v1", "Eviction", name), namespace="default")
+        await cluster.api.create(PODS, eviction, subresource="eviction")
+        await cluster.settle()
+    await expect(cluster, 0, PODS)
 
 
 async def workloads_with_autoscalers(cluster, size):

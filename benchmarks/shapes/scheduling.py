@@ -32,20 +32,47 @@ async def unlike_pods_in_turn(cluster, size):
     await run_in_turn(cluster, size)
 
 
-async def pods_in_turn_for_a_device(cluster, size):
-    def typed(kind, name, **spec):
-        return manifest("resource.k8s.io/v1", kind, name, spec=spec)
+async def unlike_pods_that_fit_nowhere(cluster, size):
+    """They could preempt a small pod on each node, which would not be enough."""
+    urgent = manifest("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000)
+    await together(cluster, [urgent, *(node(name, cpu="19") for name in names(size))])
+    await together(cluster, (pod(f"small-{name}", nodeName=name, **needing("1")) for name in names(size)))
+    large = [{**needing(f"{10_000 + n}m"), "priorityClassName": "urgent"} for n in range(size)]
+    for name, spec in zip(names(size), large, strict=True):
+        await cluster.create(pod(f"large-{name}", nodeName=name, **spec))
+    await one_by_one(cluster, (pod(name, **spec) for name, spec in zip(names(size), large, strict=True)))
+    await expect(cluster, size, PODS, lambda obj: f"{size} Insufficient cpu." in str(obj["status"]))
 
-    pool = {"name": "one", "generation": 1, "resourceSliceCount": 1}
-    offered = typed(
-        "ResourceSlice", "one", driver="gpu.example.com", nodeName="one", pool=pool, devices=[{"name": "a"}]
-    )
+
+def of_devices(kind, name, **spec):
+    return manifest("resource.k8s.io/v1", kind, name, spec=spec)
+
+
+def one_device(node_name):
+    pool = {"name": node_name, "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": "gpu.example.com", "nodeName": node_name, "pool": pool, "devices": [{"name": "a"}]}
+    return of_devices("ResourceSlice", node_name, **spec)
+
+
+async def ask_for_devices(cluster, pod_names):
     wanted = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
-    template = typed("ResourceClaimTemplate", "gpu", spec=wanted)
-    await together(cluster, [node("one"), typed("DeviceClass", "gpu"), offered, template])
+    await together(cluster, [of_devices("DeviceClass", "gpu"), of_devices("ResourceClaimTemplate", "gpu", spec=wanted)])
     entries = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
-    await together(cluster, (pod(name, resourceClaims=entries) for name in names(size)))
+    return await together(cluster, (pod(name, resourceClaims=entries) for name in pod_names))
+
+
+async def pods_in_turn_for_a_device(cluster, size):
+    """Only one of many nodes has it."""
+    await together(cluster, [*map(node, names(size)), one_device("n-0")])
+    await ask_for_devices(cluster, names(size))
     await run_in_turn(cluster, size)
+
+
+async def devices_for_waiting_pods(cluster, size):
+    await together(cluster, map(node, names(size)))
+    await ask_for_devices(cluster, names(size))
+    await one_by_one(cluster, map(one_device, names(size)))
+    await expect(cluster, size, PODS, is_ready)
 
 
 async def nodes_for_waiting_pods(cluster, size):

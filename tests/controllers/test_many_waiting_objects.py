@@ -159,6 +159,22 @@ def test_freed_capacity_goes_to_the_highest_priority_and_then_to_the_oldest():
     run_repeatably(run())
 
 
+def test_a_pod_preempts_where_larger_ones_could_not():
+    async def run():
+        async with in_loop_cluster([kubeling.Node(capacity={"cpu": 4})] * 12) as cluster:
+            await cluster.create(priority_class("high", 9))
+            for node in map(name_of, (await cluster.api.list(NODES)).items):
+                await cluster.create(needing(f"high-{node}", "2", nodeName=node, priorityClassName="high"))
+                await cluster.create(needing(f"low-{node}", "1500m", nodeName=node))
+            for name, cpu in (("a", "3"), ("b", "2900m"), ("c", "2001m"), ("d", "2")):
+                await cluster.settle()
+                await cluster.create(needing(name, cpu, priorityClassName="high"))
+            await cluster.settle()
+            return [name for name in "abcd" if node_of(await cluster.api.get(Ref(PODS, "default", name)))]
+
+    assert run_repeatably(run()) == ["d"]
+
+
 def test_every_pending_pod_is_told_a_new_reason():
     async def run():
         async with in_loop_cluster([kubeling.Node(capacity={"cpu": 1})]) as cluster:

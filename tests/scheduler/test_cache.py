@@ -40,7 +40,15 @@ def outcome(state, result):
     return statuses, statuses[result.name]
 
 
-def random_pod(name, draw):
+def like_requests(draw):
+    return {"cpu": draw.choice("112")}
+
+
+def unlike_requests(draw):
+    return {"cpu": f"{draw.randint(500, 2200)}m", "memory": f"{draw.randint(1, 600)}Mi"}
+
+
+def random_pod(name, requests, draw):
     term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": draw.choice("ab")}}}
     across = {**term, "namespaceSelector": {"matchLabels": {"team": "x"}}}
     in_two_zones = {"key": "zone", "operator": "In", "values": ["b", "c"]}
@@ -51,7 +59,7 @@ def random_pod(name, draw):
         {"affinity": {"podAffinity": {REQUIRED: [draw.choice([term, across])]}}},
         {"topologySpreadConstraints": [{**term, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
     ]
-    container = {"name": "main", "image": "a", "resources": {"requests": {"cpu": draw.choice("112")}}}
+    container = {"name": "main", "image": "a", "resources": {"requests": requests(draw)}}
     spec = {"containers": [container], "priorityClassName": draw.choice(["", "", "high"]), **draw.choice(constraints)}
     return with_metadata(pod(name, **spec), labels={"app": draw.choice("ab")})
 
@@ -59,7 +67,7 @@ def random_pod(name, draw):
 async def change_a_node(cluster, draw):
     ref, labels = Ref(NODES, "", draw.choice("pqrstu")), {"zone": draw.choice("abc")}
     if ref.name not in map(name_of, (await cluster.api.list(NODES)).items):
-        status = {"capacity": {"cpu": draw.choice("12"), "pods": "9"}}
+        status = {"capacity": {"cpu": draw.choice("12"), "memory": "1Gi", "pods": "9"}}
         await cluster.create(NODES.typed(metadata={"name": ref.name}, status=status))
     elif draw.random() < 0.2:
         await cluster.api.delete(ref, Preconditions())
@@ -69,7 +77,8 @@ async def change_a_node(cluster, draw):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_random_history_leaves_no_trace_in_the_decisions(seed, monkeypatch):
+@pytest.mark.parametrize("requests", [like_requests, unlike_requests])
+def test_a_random_history_leaves_no_trace_in_the_decisions(requests, seed, monkeypatch):
     schedule, draw, compared = SchedulingCycle.schedule_pod, random.Random(seed), []
 
     def twice(cycle, state):
@@ -99,7 +108,7 @@ def test_a_random_history_leaves_no_trace_in_the_decisions(seed, monkeypatch):
                 elif len(pods) > draw.randint(5, 12):
                     await cluster.api.delete(PODS.ref(draw.choice(pods)), Preconditions(), grace_seconds=0)
                 else:
-                    await cluster.create(random_pod(f"pod-{step}", draw), home)
+                    await cluster.create(random_pod(f"pod-{step}", requests, draw), home)
 
     run_repeatably(run())
     assert [(found, expected) for found, expected, _ in compared if found != expected] == []

@@ -5,7 +5,7 @@ An object is frozen once it is stored: an edit copies the changed path and share
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
@@ -78,6 +78,12 @@ def _booleans_agree(left: Any, right: Any) -> bool:
     if type(left) is list:
         return all(one is other or _booleans_agree(one, other) for one, other in zip(left, right, strict=True))
     return (type(left) is bool) == (type(right) is bool)
+
+
+def added_items(new: Iterable[Obj] | None, old: Iterable[Obj] | None) -> list[Obj]:
+    """The items of a list that it does not share with its earlier version."""
+    shared = set(map(id, old or ()))
+    return [item for item in new or () if id(item) not in shared]
 
 
 def deep_copy(value: T) -> T:

@@ -6,19 +6,20 @@ from collections.abc import Iterable, Iterator
 
 from kubeling._apimachinery import names
 from kubeling._apimachinery.field_errors import ROOT, FieldError, Invalid, Path, Required
-from kubeling._apimachinery.objects import Obj, edited, generation_of, labels_of, with_metadata
+from kubeling._apimachinery.objects import Obj, added_items, dig, edited, generation_of, labels_of, with_metadata
 from kubeling._apimachinery.resources import ENDPOINT_SLICES
 from kubeling._apis.columns import AGE, NAME, Column, abridged, derived, value_at
 from kubeling._apis.strategy import Strategy, WriteContext
 from kubeling._apis.validation import fields, formats, ip_formats
 from kubeling._apis.validation.fields import FieldValidator, Validator, all_of, each, one_of, required
 
+_MOST_ENDPOINTS = 1000
 _SLICE_CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
 
 
 def _without_topology(new: Obj, old: Obj | None, _ctx: WriteContext) -> Obj:
     """Drops `deprecatedTopology`, which v1 cannot write. An attempt to set it still raises the generation."""
-    if not any("deprecatedTopology" in endpoint for endpoint in new["endpoints"] or ()):
+    if not any("deprecatedTopology" in endpoint for endpoint in added_items(new["endpoints"], dig(old, "endpoints"))):
         return new
     new = {**new, "endpoints": [edited(endpoint, deprecatedTopology=None) for endpoint in new["endpoints"]]}
     return with_metadata(new, generation=generation_of(old) + 1) if old else new
@@ -59,7 +60,7 @@ def _slice_endpoints(*address: Validator) -> Validator:
         _hints("forZones", fields.formatted(names.label_value)),
         _hints("forNodes", formats.dns_subdomain),
     )
-    return FieldValidator("endpoints", fields.at_most_items(1000, each(*endpoint)))
+    return FieldValidator("endpoints", fields.at_most_items(_MOST_ENDPOINTS, each(*endpoint)))
 
 
 _ENDPOINTS_BY_TYPE = {
@@ -81,7 +82,13 @@ def _typed_endpoints(slice_: Obj, at: Path) -> Iterable[FieldError]:
 
 
 def _changed_endpoints(new: Obj, old: Obj) -> Iterable[FieldError]:
-    return () if new["endpoints"] == old["endpoints"] else _typed_endpoints(new, ROOT)
+    """The stored endpoints are valid, so all are checked only to give an error its index."""
+    endpoints, stored = new["endpoints"], old["endpoints"]
+    if new["addressType"] == old["addressType"] and len(endpoints or ()) <= _MOST_ENDPOINTS:
+        added = {**new, "endpoints": added_items(endpoints, stored)}
+        if not list(_typed_endpoints(added, ROOT)):
+            return ()
+    return () if endpoints == stored else _typed_endpoints(new, ROOT)
 
 
 def _slice_warnings(slice_: Obj, old: Obj | None) -> Iterator[str]:

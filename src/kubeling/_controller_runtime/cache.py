@@ -72,7 +72,7 @@ class Cache:
         else:
             self._objects.pop(key, None)
         for index, entries in self._indexes.items():
-            values = tuple(index(obj)) if obj else ()
+            values = set(index(obj)) if obj else ()
             for value in index(old) if old and entries else ():
                 if value not in values and value in entries:
                     entries[value].pop(key, None)

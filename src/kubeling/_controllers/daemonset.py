@@ -33,7 +33,6 @@ from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controller_ref_manager import watch_orphans
 from kubeling._controllers.util.controllerutil import deferred_error, write_status
 from kubeling._controllers.util.history import REVISION_LABEL, delete_revisions, sync_history
-from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._controllers.util.owned_pods import OwnedPods, OwnedPodsByOwner, by_name
 from kubeling._controllers.util.pod_control import BURST_REPLICAS, PodChanges, create_pod, delete_pod, pod_from
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
@@ -41,6 +40,7 @@ from kubeling._helpers.pods import is_active, is_finished, is_ready, node_of, ph
 from kubeling._helpers.taints import NO_EXECUTE, NO_SCHEDULE, taints_of, untolerated_taints
 from kubeling._util.concurrency import in_batches
 from kubeling._util.flowcontrol import Backoff
+from kubeling._util.multi_index import MultiIndex
 
 _GENERATION_LABEL = "pod-template-generation"
 _GENERATION_ANNOTATION = "deprecated.daemonset.template.generation"

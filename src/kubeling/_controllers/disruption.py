@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
-from functools import partial
 
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import KubelingError, NotFoundError
@@ -35,9 +34,11 @@ from kubeling._apimachinery.text import quote
 from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
-from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
-from kubeling._controllers.util.indexers import MultiIndex, SelectorIndex, select, selector_at
+from kubeling._controllers.util.controllerutil import condition, write_status
+from kubeling._controllers.util.indexers import SelectorIndex, selector_at
+from kubeling._controllers.util.selected_pods import SelectedPods
 from kubeling._helpers.pods import is_ready
+from kubeling._util.multi_index import MultiIndex
 
 # An eviction is charged to the budget before the pod is deleted. It is refunded if the pod outlasts this time.
 _EVICTION_TIMEOUT = timedelta(minutes=2)
@@ -53,18 +54,98 @@ class _UncountableError(KubelingError):
     """The number of expected pods cannot be calculated."""
 
 
-# The budgets, filed under the workloads whose replicas they read.
-_Readers = MultiIndex[Ref, None]
+class _BudgetPods:
+    """A budget's pods, and the scales of their controllers."""
+
+    def __init__(self) -> None:
+        # By name, and filed under the controller's UID, which is empty for a pod that has none.
+        self.pods = MultiIndex[str, Obj]()
+        self.healthy: set[str] = set()
+        # By the controller's UID, the UID and the replicas of its workload. Those in `unread` may have changed.
+        self.scales: dict[str, tuple[str, int]] = {}
+        self.unread: dict[str, None] = {}
+
+    def put(self, name: str, pod: Obj | None) -> None:
+        self.healthy.discard(name)
+        if old := self.pods.remove(name):
+            self.unread[_controller_uid(old)] = None
+        if pod:
+            self.pods.put(name, pod, [_controller_uid(pod)])
+            self.unread[_controller_uid(pod)] = None
+            if is_ready(pod) and not is_terminating(pod):
+                self.healthy.add(name)
+
+    def is_staying(self, name: str) -> bool:
+        return name in self.pods.members and not is_terminating(self.pods.members[name])
 
 
-async def _sync_budget(readers: _Readers, budget: Obj, ctx: ReconcileContext) -> Requeue | None:
-    selector = _selector(budget)
-    pods = [] if selector is None else select(selector, namespace_of(budget), ctx.informers[PODS])
-    pod_by_owner = {dig(controller_of(pod), "uid"): pod for pod in pods}
-    readers.put(ctx.ref, None, (ref for pod in pod_by_owner.values() for ref in _workloads_above(pod, ctx.informers)))
-    requeue = await _update_status(budget, pods, ctx)
-    await coalesce_events(len(pods))
-    return requeue
+class _BudgetReconciler:
+    """The disruption controller, with each budget's pods."""
+
+    def __init__(self) -> None:
+        self.selected = SelectedPods(DISRUPTION_BUDGETS, _BudgetPods)
+        # Each budget and controller's UID, filed under the budget and under the workloads whose replicas it reads.
+        self._readers = MultiIndex[tuple[Ref, str], None]()
+
+    def budgets_of_pod(self, event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        if informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(event.latest)):
+            for pod in event.sides:
+                for budget in BUDGETS.selecting(pod, informers):
+                    yield self.selected.mark_dirty(DISRUPTION_BUDGETS.ref(budget), event.ref.name)
+
+    def budgets_of_workload(self, event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+        old, new = event.old, event.new
+        if not old or not new or old["spec"]["replicas"] != new["spec"]["replicas"] or owners_of(old) != owners_of(new):
+            for budget, uid in self._readers.find(event.ref):
+                if state := self.selected.state(budget):
+                    state.unread[uid] = None
+                yield budget
+
+    async def forget(self, ctx: ReconcileContext) -> None:
+        for reader in [*self._readers.find(ctx.ref)]:
+            self._readers.remove(reader)
+
+    async def sync(self, budget: Obj, ctx: ReconcileContext) -> Requeue | None:
+        state, changed = self.selected.take_changes(_selector(budget), ctx)
+        for name, pod in changed.items():
+            state.put(name, pod)
+        try:
+            expected, desired = await self._expected_and_desired(budget, state, ctx)
+        except _UncountableError as error:
+            await _report_failure(budget, error, ctx)
+            return None
+        return await _update_status(budget, state, expected, desired, ctx)
+
+    async def _expected_and_desired(self, budget: Obj, state: _BudgetPods, ctx: ReconcileContext) -> tuple[int, int]:
+        min_available, max_unavailable = budget["spec"].get("minAvailable"), budget["spec"].get("maxUnavailable")
+        if max_unavailable is None and not isinstance(min_available, str):
+            state.unread.clear()
+            return (0, 0) if min_available is None else (len(state.pods.members), min_available)
+        for uid in [*state.unread]:
+            await self._read_scale(budget, state, uid, ctx)
+        expected = sum(dict(state.scales.values()).values())
+        if max_unavailable is None:
+            return expected, scaled_value(expected, min_available)
+        return expected, max(0, expected - scaled_value(expected, max_unavailable))
+
+    async def _read_scale(self, budget: Obj, state: _BudgetPods, uid: str, ctx: ReconcileContext) -> None:
+        if not (pod := next(reversed(state.pods.find(uid).values()), None)):
+            self._readers.remove((ctx.ref, uid))
+            state.scales.pop(uid, None)
+            del state.unread[uid]
+        elif owner := controller_of(pod):
+            workloads = [*_workloads_above(pod, ctx.informers)]
+            self._readers.put((ctx.ref, uid), None, (ctx.ref, *workloads))
+            state.scales[uid] = await _workload_scale(owner, pod, ctx)
+            # No event tells of a change to a custom workload's scale, so that is read every time.
+            if workloads:
+                del state.unread[uid]
+        else:
+            ctx.events.warning(budget, "UnmanagedPods", _UNMANAGED)
+
+
+def _controller_uid(pod: Obj) -> str:
+    return owner["uid"] if (owner := controller_of(pod)) else ""
 
 
 def _workloads_above(pod: Obj, informers: Informers) -> Iterator[Ref]:
@@ -76,22 +157,21 @@ def _workloads_above(pod: Obj, informers: Informers) -> Iterator[Ref]:
             obj = informers.get(ref)
 
 
-async def _update_status(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> Requeue | None:
+async def _report_failure(budget: Obj, error: _UncountableError, ctx: ReconcileContext) -> None:
     old = budget.get("status", {})
-    try:
-        expected, desired = await _expected_and_desired(budget, pods, ctx)
-    except _UncountableError as error:
-        conditions = _conditions(budget, False, "SyncFailed", str(error), old.get("observedGeneration", 0), ctx)
-        if await write_status(budget, {**old, "disruptionsAllowed": 0, "conditions": conditions}, ctx) is not budget:
-            message = f"Failed to calculate the number of expected pods: {error}"
-            ctx.events.warning(budget, "CalculateExpectedPodCountFailed", message)
-        return None
+    conditions = _conditions(budget, False, "SyncFailed", str(error), old.get("observedGeneration", 0), ctx)
+    if await write_status(budget, {**old, "disruptionsAllowed": 0, "conditions": conditions}, ctx) is not budget:
+        message = f"Failed to calculate the number of expected pods: {error}"
+        ctx.events.warning(budget, "CalculateExpectedPodCountFailed", message)
 
-    staying = {name_of(pod): pod for pod in pods if not is_terminating(pod)}
+
+async def _update_status(
+    budget: Obj, state: _BudgetPods, expected: int, desired: int, ctx: ReconcileContext
+) -> Requeue | None:
     overdue = ctx.clock.now() - _EVICTION_TIMEOUT
-    disrupted = old.get("disruptedPods", {})
-    evicted = {name: at for name, at in disrupted.items() if name in staying and parse_time(at) > overdue}
-    healthy = sum(is_ready(pod) for name, pod in staying.items() if name not in evicted)
+    disrupted = dig(budget, "status", "disruptedPods", default={})
+    evicted = {name: at for name, at in disrupted.items() if state.is_staying(name) and parse_time(at) > overdue}
+    healthy = len(state.healthy) - len(state.healthy.intersection(evicted))
     allowed = max(0, healthy - desired) if expected else 0
     reason = "SufficientPods" if allowed else "InsufficientPods"
     status = edited(
@@ -102,7 +182,7 @@ async def _update_status(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext
         expectedPods=expected,
         conditions=_conditions(budget, allowed > 0, reason, "", generation_of(budget), ctx),
     )
-    if await write_status(budget, status, ctx) is not budget and not pods:
+    if await write_status(budget, status, ctx) is not budget and not state.pods.members:
         ctx.events.normal(budget, "NoPods", "No matching pods found")
     return Requeue(at=min(map(parse_time, evicted.values())) + _EVICTION_TIMEOUT) if evicted else None
 
@@ -112,24 +192,6 @@ def _conditions(
 ) -> list[Obj]:
     new = edited(condition("DisruptionAllowed", allows, reason, message), observedGeneration=generation or None)
     return with_condition(conditions_of(budget), new, ctx.clock.timestamp())
-
-
-async def _expected_and_desired(budget: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> tuple[int, int]:
-    min_available, max_unavailable = budget["spec"].get("minAvailable"), budget["spec"].get("maxUnavailable")
-    if max_unavailable is None and not isinstance(min_available, str):
-        return (0, 0) if min_available is None else (len(pods), min_available)
-    scales: dict[str, int] = {}
-    pod_by_owner = {dig(controller_of(pod), "uid"): pod for pod in pods}
-    for pod in pod_by_owner.values():
-        if owner := controller_of(pod):
-            workload, replicas = await _workload_scale(owner, pod, ctx)
-            scales[workload] = replicas
-        else:
-            ctx.events.warning(budget, "UnmanagedPods", _UNMANAGED)
-    expected = sum(scales.values())
-    if max_unavailable is None:
-        return expected, scaled_value(expected, min_available)
-    return expected, max(0, expected - scaled_value(expected, max_unavailable))
 
 
 async def _workload_scale(owner: Obj, pod: Obj, ctx: ReconcileContext) -> tuple[str, int]:
@@ -168,31 +230,17 @@ def _selector(budget: Obj) -> Selector | None:
 BUDGETS = SelectorIndex(DISRUPTION_BUDGETS, _selector)
 
 
-def _budgets_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if informers[DISRUPTION_BUDGETS].in_namespace(namespace_of(event.latest)):
-        for pod in event.sides:
-            yield from map(DISRUPTION_BUDGETS.ref, BUDGETS.selecting(pod, informers))
-
-
 def disruption_controller() -> Controller:
-    readers = _Readers()
-
-    async def forget(ctx: ReconcileContext) -> None:
-        readers.remove(ctx.ref)
-
-    def budgets_of_workload(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-        old, new = event.old, event.new
-        if not old or not new or old["spec"]["replicas"] != new["spec"]["replicas"] or owners_of(old) != owners_of(new):
-            yield from readers.find(event.ref)
-
+    reconciler = _BudgetReconciler()
     return Controller(
         "disruption",
         DISRUPTION_BUDGETS,
-        partial(_sync_budget, readers),
-        reconcile_absent=forget,
+        reconciler.sync,
+        reconcile_absent=reconciler.forget,
         watches=(
-            Watch(PODS, _budgets_of_pod, skip_if_empty=DISRUPTION_BUDGETS),
-            *(Watch(kind, budgets_of_workload, skip_if_empty=DISRUPTION_BUDGETS) for kind in _WORKLOADS),
+            reconciler.selected.watch,
+            Watch(PODS, reconciler.budgets_of_pod, skip_if_empty=DISRUPTION_BUDGETS),
+            *(Watch(kind, reconciler.budgets_of_workload, skip_if_empty=DISRUPTION_BUDGETS) for kind in _WORKLOADS),
         ),
         component="controllermanager",
     )

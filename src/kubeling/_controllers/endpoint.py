@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import sys
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import compress
+from operator import itemgetter
 
+from msgspec.json import decode, encode
+
+from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.objects import (
     Obj,
     annotations_of,
@@ -17,62 +25,113 @@ from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util import endpoint_util
-from kubeling._controllers.util.controllerutil import coalesce_events, deferred_error, delete_unchanged, read_live
+from kubeling._controllers.util.controllerutil import (
+    delete_unchanged,
+    is_namespace_terminating,
+    read_live,
+)
+from kubeling._controllers.util.selected_pods import ChangedPods, SelectedPods
 from kubeling._helpers.pods import is_ready, node_of
 
 _MANAGED = {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
 _OVER_CAPACITY, _CAPACITY = "endpoints.kubernetes.io/over-capacity", 1000
 _READY, _NOT_READY = "addresses", "notReadyAddresses"
 
-
-def _subsets_of(service: Obj, pods: Sequence[Obj]) -> tuple[list[Obj], bool]:
-    """The subsets, in which ports with the same addresses are grouped, and whether they were truncated."""
-    publishes_all, family = service["spec"].get("publishNotReadyAddresses"), service["spec"]["ipFamilies"][0]
-    addressed = (pod for pod in pods if endpoint_util.address_of(pod, family))
-    listed = [pod for pod in addressed if publishes_all or not is_terminating(pod)]
-    listed.sort(key=lambda pod: (not (publishes_all or is_ready(pod)), endpoint_util.address_of(pod, family)))
-    served_by: dict[tuple[tuple[str, object], ...], list[int]] = {}
-    for position, pod in enumerate(listed[:_CAPACITY]):
-        # A headless Service may have no ports, and lists its addresses all the same.
-        for port in endpoint_util.ports_of(pod, service) if service["spec"].get("ports") else [{}]:
-            served_by.setdefault(tuple(port.items()), []).append(position)
-    shared: dict[tuple[int, ...], list[Obj]] = {}
-    for fields, positions in served_by.items():
-        shared.setdefault(tuple(positions), []).append(dict(fields))
-    subsets = []
-    for members, ports in shared.items():
-        addresses: dict[str, list[Obj]] = {_READY: [], _NOT_READY: []}
-        for pod in (listed[member] for member in members):
-            ip, hostname = endpoint_util.address_of(pod, family), endpoint_util.hostname_of(pod, service)
-            address = without_empty(ip=ip, hostname=hostname, nodeName=node_of(pod))
-            readiness = _READY if publishes_all or is_ready(pod) else _NOT_READY
-            addresses[readiness].append({**address, "targetRef": endpoint_util.target_ref_of(pod)})
-        subsets.append(without_empty(**addresses, ports=list(filter(None, ports))))
-    return subsets, len(listed) > _CAPACITY
+# An address's list, its IP and its pod's name. The ready sort first, so that truncation drops the others.
+_Rank = tuple[str, str, str]
 
 
-async def _sync_service(service: Obj, ctx: ReconcileContext) -> None:
+class _Addresses:
+    """The addresses of one Service. They are in parallel lists, which are filtered and copied at the speed of C."""
+
+    def __init__(self) -> None:
+        self.trigger_time = ""
+        self._rank_by_pod: dict[str, _Rank] = {}
+        self._ranks: list[_Rank] = []
+        self._values: list[Obj] = []
+        # The JSON of the ports that each address serves.
+        self._ports: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._ranks)
+
+    def update(self, service: Obj, changed: ChangedPods) -> None:
+        self.trigger_time = endpoint_util.trigger_time(service, self.trigger_time, changed)
+        spec = service["spec"]
+        publishes_all, family = spec.get("publishNotReadyAddresses"), spec["ipFamilies"][0]
+        for name, pod in changed.items():
+            if old := self._rank_by_pod.pop(name, None):
+                index = bisect_left(self._ranks, old)
+                del self._ranks[index], self._values[index], self._ports[index]
+            if pod and (ip := endpoint_util.address_of(pod, family)) and (publishes_all or not is_terminating(pod)):
+                rank = self._rank_by_pod[name] = _READY if publishes_all or is_ready(pod) else _NOT_READY, ip, name
+                # A headless Service may have no ports, and lists its addresses all the same.
+                ports = [*endpoint_util.ports_of(pod, service)] if spec.get("ports") else [{}]
+                value = without_empty(ip=ip, hostname=endpoint_util.hostname_of(pod, service), nodeName=node_of(pod))
+                self._ranks.insert(index := bisect_left(self._ranks, rank), rank)
+                self._values.insert(index, {**value, "targetRef": endpoint_util.target_ref_of(pod)})
+                self._ports.insert(index, sys.intern(encode(ports).decode()))
+
+    def share_with(self, stored: Obj, pod_names: Iterable[str]) -> None:
+        """Takes over these pods' addresses from the stored object, so that later writes skip them by identity."""
+        for rank in filter(None, map(self._rank_by_pod.get, pod_names)):
+            index, (field, ip, _) = bisect_left(self._ranks, rank), rank
+            for values in (subset.get(field, ()) for subset in stored.get("subsets", ())):
+                found = bisect_left(values, ip, key=itemgetter("ip"))
+                if found < len(values) and values[found] == self._values[index]:
+                    self._values[index] = values[found]
+
+    def subsets(self) -> list[Obj]:
+        """Ports that have the same addresses are grouped."""
+        served_by: dict[bytes, list[str]] = {}
+        for ports in dict.fromkeys(self._ports[:_CAPACITY]):
+            for port in decode(ports):
+                served_by.setdefault(encode(port), []).append(ports)
+        shared: dict[frozenset[str], list[Obj]] = {}
+        for port, members in served_by.items():
+            shared.setdefault(frozenset(members), []).append(decode(port))
+        ready = min(bisect_left(self._ranks, (_NOT_READY,)), _CAPACITY)
+        return [
+            without_empty(
+                addresses=self._serving(group, slice(ready)),
+                notReadyAddresses=self._serving(group, slice(ready, _CAPACITY)),
+                ports=list(filter(None, served)),
+            )
+            for group, served in shared.items()
+        ]
+
+    def _serving(self, ports: frozenset[str], part: slice) -> list[Obj]:
+        return list(compress(self._values[part], map(ports.__contains__, self._ports[part])))
+
+
+async def _sync_service(selected: SelectedPods[_Addresses], service: Obj, ctx: ReconcileContext) -> None:
     if endpoint_util.selects_pods(service):
-        pods = endpoint_util.pods_of_service(service, ctx.informers)
-        await _write_endpoints(service, pods, ctx)
-        await coalesce_events(len(pods))
+        addresses, changed = endpoint_util.take_changes(selected, service, ctx)
+        addresses.update(service, changed)
+        if stored := await _write_endpoints(service, addresses, ctx):
+            addresses.share_with(stored, changed)
 
 
-async def _write_endpoints(service: Obj, pods: Sequence[Obj], ctx: ReconcileContext) -> None:
-    ref = ctx.ref._replace(resource=ENDPOINTS)
-    subsets, is_truncated = _subsets_of(service, pods)
+async def _write_endpoints(service: Obj, addresses: _Addresses, ctx: ReconcileContext) -> Obj | None:
+    ref, subsets, is_truncated = ctx.ref._replace(resource=ENDPOINTS), addresses.subsets(), len(addresses) > _CAPACITY
     labels, existing = {**endpoint_util.inherited_labels(service), **_MANAGED}, ctx.informers.get(ref)
     was_truncated = existing and _OVER_CAPACITY in annotations_of(existing)
     present = existing and (existing.get("subsets", []), labels_of(existing), was_truncated)
     if present == (subsets, labels, is_truncated):
-        return
+        return existing
     base = existing or ENDPOINTS.typed(metadata={"name": ref.name, "namespace": ref.namespace})
-    changed_at = endpoint_util.trigger_time(service, pods)
-    updates = {endpoint_util.TRIGGER_TIME: changed_at, _OVER_CAPACITY: "truncated" if is_truncated else None}
+    updates = {
+        endpoint_util.TRIGGER_TIME: addresses.trigger_time,
+        _OVER_CAPACITY: "truncated" if is_truncated else None,
+    }
     annotations = edited(dict(annotations_of(base)), **updates)
     wanted = with_metadata(edited(base, subsets=subsets or None), labels=labels, annotations=annotations)
-    if error := await deferred_error((ctx.api.update if existing else ctx.api.create)(ENDPOINTS, wanted)):
-        raise error
+    try:
+        return await (ctx.api.update if existing else ctx.api.create)(ENDPOINTS, wanted)
+    except ApiError as error:
+        if is_namespace_terminating(error):
+            return None
+        raise
 
 
 async def _delete_endpoints(ctx: ReconcileContext) -> None:
@@ -89,10 +148,12 @@ def _service_of(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
         yield ref
 
 
-ENDPOINT_CONTROLLER = Controller(
-    "endpoint",
-    SERVICES,
-    _sync_service,
-    reconcile_absent=_delete_endpoints,
-    watches=(endpoint_util.SERVICE_PODS_WATCH, Watch(ENDPOINTS, _service_of)),
-)
+def endpoint_controller() -> Controller:
+    selected = SelectedPods(SERVICES, _Addresses)
+    return Controller(
+        "endpoint",
+        SERVICES,
+        partial(_sync_service, selected),
+        reconcile_absent=_delete_endpoints,
+        watches=(selected.watch, endpoint_util.watch_pods(selected), Watch(ENDPOINTS, _service_of)),
+    )

@@ -7,8 +7,8 @@ import ipaddress
 from kubeling._apimachinery.objects import Obj, annotations_of, labels_of
 from kubeling._apimachinery.resources import ENDPOINTS, SERVICES
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
-from kubeling._controllers.endpointslice import DesiredSlices, SliceKey, SliceReconciler
 from kubeling._controllers.util.endpoint_util import TRIGGER_TIME, family_of
+from kubeling._controllers.util.slice_reconciler import DesiredSlices, SliceKey, SliceReconciler
 
 _MOST_PER_SUBSET = 1000
 _RECONCILER = SliceReconciler("endpointslicemirroring-controller.k8s.io", slice_size=_MOST_PER_SUBSET)

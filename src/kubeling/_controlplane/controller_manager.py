@@ -22,8 +22,8 @@ from kubeling._controllers.csrsigning.controller import csrsigning_controller
 from kubeling._controllers.daemonset import daemonset_controller
 from kubeling._controllers.deployment.controller import DEPLOYMENT_CONTROLLER
 from kubeling._controllers.disruption import disruption_controller
-from kubeling._controllers.endpoint import ENDPOINT_CONTROLLER
-from kubeling._controllers.endpointslice import ENDPOINTSLICE_CONTROLLER
+from kubeling._controllers.endpoint import endpoint_controller
+from kubeling._controllers.endpointslice import endpointslice_controller
 from kubeling._controllers.endpointslicemirroring import MIRRORING_CONTROLLER
 from kubeling._controllers.ephemeral_volume import EPHEMERAL_VOLUME_CONTROLLER
 from kubeling._controllers.event_expiry import EVENT_EXPIRY_CONTROLLER
@@ -98,8 +98,8 @@ def builtin_controllers(
         ORPHAN_POD_CONTROLLER,
         TTL_AFTER_FINISHED_CONTROLLER,
         CRONJOB_CONTROLLER,
-        ENDPOINT_CONTROLLER,
-        ENDPOINTSLICE_CONTROLLER,
+        endpoint_controller(),
+        endpointslice_controller(),
         MIRRORING_CONTROLLER,
         SERVICE_CIDR_CONTROLLER,
         CLAIM_BINDER,

@@ -19,7 +19,7 @@ from kubeling._apimachinery.times import format_micro_time
 from kubeling._apiserver.bootstrap import service_objects
 from kubeling._apiserver.registry.api_resource import collection_of
 from kubeling._apiserver.registry.lister import StoreLister, key_of
-from kubeling._controllers.endpointslice import SERVICE_NAME
+from kubeling._controllers.util.slice_reconciler import SERVICE_NAME
 from kubeling._storage.backend import ABSENT, Key, StaleError, StorageError, Transaction, Write
 from kubeling._storage.records import StoreEvent
 from kubeling._storage.store import Store

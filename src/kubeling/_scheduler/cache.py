@@ -12,7 +12,7 @@ from msgspec.json import encode
 from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import Cache
-from kubeling._controllers.util.indexers import MultiIndex, select
+from kubeling._controllers.util.indexers import select
 from kubeling._helpers.host_ports import HostPort
 from kubeling._helpers.node_affinity import REQUIRED, selects_node
 from kubeling._helpers.pod_resources import node_allocatable
@@ -21,6 +21,7 @@ from kubeling._scheduler.domain_counts import AffinityTermIndex, Counts, DomainC
 from kubeling._scheduler.full_nodes import FullNodes
 from kubeling._scheduler.pod_info import AffinityTerm, PodInfo, PodSelector, keys_matching
 from kubeling._util.lru import LRUCache
+from kubeling._util.multi_index import MultiIndex
 
 _CACHE_SIZE, _MOST_DOMAIN_COUNTS = 128, 4096
 # Every pod that comes or goes visits each of these.
@@ -96,8 +97,8 @@ class SchedulerCache:
         self._topologies = LRUCache[bytes, Topology](_CACHE_SIZE)
         self._domain_counts = MultiIndex[tuple[PodSelector, Topology], DomainCounts]()
         self._feasible_nodes = LRUCache[bytes, FeasibleNodes](_CACHE_SIZE)
-        # Each has the spec of a pod that it is for.
-        self._full_nodes = LRUCache[bytes, tuple[Obj, FullNodes]](_MOST_FULL_NODES)
+        # Each has the room key and the spec of a pod that it is for.
+        self._full_nodes = LRUCache[FullNodes, tuple[bytes, Obj]](_MOST_FULL_NODES)
 
     def set_node(self, name: str, node: Obj | None) -> bool:
         """Returns whether any pod might now be placed differently."""
@@ -112,7 +113,7 @@ class SchedulerCache:
         for topology in self._topologies.values():
             topology.set_node(name, node)
         self._count_node(node_info, 1)
-        for spec, full_nodes in self._full_nodes.values():
+        for full_nodes, (_, spec) in self._full_nodes.items():
             full_nodes.set_feasible(name, is_feasible=bool(node and not rejection(spec, node)))
         if node:
             self.nodes[name] = node_info
@@ -247,13 +248,16 @@ class SchedulerCache:
 
     def full_nodes(self, pod_info: PodInfo) -> FullNodes | None:
         """What is known of the nodes that lack room for this pod, if they are being remembered."""
-        if not self._full_nodes or not (entry := self._full_nodes.get(key := _room_key(pod_info))):
-            return None
-        return self._full_nodes.put(key, entry)[1]
+        key = self._full_nodes and _room_key(pod_info)
+        for full_nodes, entry in reversed(self._full_nodes.items()):
+            if entry[0] == key and full_nodes.holds_for(pod_info.requests):
+                self._full_nodes.put(full_nodes, entry)
+                return full_nodes
+        return None
 
     def remember_full_nodes(self, pod_info: PodInfo, feasible: FeasibleNodes) -> None:
         full_nodes = FullNodes(node_info.name for node_info in feasible.nodes)
-        self._full_nodes.put(_room_key(pod_info), (pod_info.pod["spec"], full_nodes))
+        self._full_nodes.put(full_nodes, (_room_key(pod_info), pod_info.pod["spec"]))
 
     def _node_info(self, name: str) -> NodeInfo:
         return self._node_infos.get(name) or self._node_infos.setdefault(name, NodeInfo(name))
@@ -282,7 +286,7 @@ class SchedulerCache:
         self._room_changed(node_info.name)
 
     def _room_changed(self, node: str) -> None:
-        for _, full_nodes in self._full_nodes.values():
+        for full_nodes in self._full_nodes:
             full_nodes.forget(node)
 
     def _count_node(self, node_info: NodeInfo, sign: int) -> None:
@@ -315,10 +319,9 @@ def _count_usage(pod_info: PodInfo, totals: NodeInfo | Reservation, sign: int) -
 
 
 def _room_key(pod_info: PodInfo) -> bytes:
-    spec = pod_info.pod["spec"]
-    return encode(
-        (_node_selectors(spec), spec.get("tolerations"), pod_info.requests, pod_info.ports, pod_info.priority)
-    )
+    """All that decides whether a node has room for the pod, but for the amounts that it requests."""
+    spec, resources = pod_info.pod["spec"], [*pod_info.requests]
+    return encode((_node_selectors(spec), spec.get("tolerations"), resources, pod_info.ports, pod_info.priority))
 
 
 def _node_selectors(spec: Obj) -> tuple[Obj | None, Obj | None]:

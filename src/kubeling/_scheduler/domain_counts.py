@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeVar
 
 from kubeling._apimachinery.objects import Obj
-from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._scheduler.pod_info import AffinityTerm, NamespaceLabels, keys_matching
+from kubeling._util.multi_index import MultiIndex
 
 K = TypeVar("K", bound=Hashable)
 Counts = Mapping[str | None, int]

@@ -6,7 +6,7 @@ The filters that read only the node (NodeUnschedulable, TaintToleration, NodeAff
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -42,6 +42,8 @@ class FilterStatus(Struct, frozen=True):
     reasons: Sequence[str]
     # False if preempting pods cannot help (UnschedulableAndUnresolvable).
     is_resolvable: bool = True
+    # If it lacks resources, the amounts that the pod's requests were compared with.
+    limits: Sequence[Mapping[str, int]] = ()
 
     @property
     def is_about_room(self) -> bool:
@@ -59,7 +61,7 @@ class NodeFilter:
     def __init__(self, state: CycleState) -> None:
         pod_info, claims, cache, _, self._devices = state
         pod = pod_info.pod
-        self._pod_info, self._claims, self._cache = pod_info, claims, cache
+        self.pod_info, self._claims, self._cache = pod_info, claims, cache
         self._is_claim_in_use = any(claim in cache.claims for claim in claims.read_write_once_pod)
         self._constraints = spread_constraints(pod, cache, "DoNotSchedule")
         self._affinity, self._anti_affinity = (
@@ -79,9 +81,9 @@ class NodeFilter:
 
     def _ports_and_fit(self, node: NodeInfo) -> FilterStatus | None:
         """NodePorts, then NodeResourcesFit."""
-        requested, ports = self._cache.taken_on(node, self._pod_info.priority)
-        requests, allocatable = self._pod_info.requests, node.allocatable
-        for wanted in self._pod_info.ports:
+        requested, ports = self._cache.taken_on(node, self.pod_info.priority)
+        requests, allocatable = self.pod_info.requests, node.allocatable
+        for wanted in self.pod_info.ports:
             if any(map(wanted.conflicts_with, ports)):
                 return FilterStatus([PORTS_TAKEN])
         short = [name for name, size in requests.items() if requested.get(name, 0) + size > allocatable.get(name, 0)]
@@ -89,13 +91,14 @@ class NodeFilter:
             return None
         reasons = ["Too many pods" if name == "pods" else f"Insufficient {name}" for name in short]
         fits_if_empty = all(name == "pods" or requests[name] <= allocatable.get(name, 0) for name in short)
-        return FilterStatus(reasons, is_resolvable=fits_if_empty)
+        free = {name: allocatable.get(name, 0) - requested.get(name, 0) for name in requests}
+        return FilterStatus(reasons, fits_if_empty, (free, allocatable))
 
     def _volumes(self, node: NodeInfo) -> FilterStatus | None:
         """VolumeRestrictions, then VolumeBinding."""
         if self._is_claim_in_use:
             return FilterStatus([_CLAIM_IN_USE])
-        reasons = self._claims.filter_reasons(node.node) if self._pod_info.claims else None
+        reasons = self._claims.filter_reasons(node.node) if self.pod_info.claims else None
         return FilterStatus(reasons, is_resolvable=False) if reasons else None
 
     def _spread(self, node: NodeInfo) -> FilterStatus | None:

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+Amounts = Mapping[str, int]
 
 
 class FullNodes:
-    """Which feasible nodes lack room for pods of one size and priority. A node is forgotten when it changes."""
+    """Which feasible nodes lack room for pods of one priority, within a range of sizes.
+
+    The range narrows with each node that is added. A node is forgotten when it changes.
+    """
 
     def __init__(self, feasible: Iterable[str]) -> None:
+        # By resource, the range is above the first of these, and up to the second.
+        self._above: dict[str, float] = defaultdict(lambda: -math.inf)
+        self._up_to: dict[str, float] = defaultdict(lambda: math.inf)
         # How many full nodes gave each reason, to the filters and to preemption.
         self.reasons, self.preemption_reasons = Counter[str](), Counter[str]()
         self._others = OrderedDict.fromkeys(feasible)
@@ -21,6 +30,18 @@ class FullNodes:
     @property
     def resolvable_count(self) -> int:
         return len(self._preemptible) + len(self._preemption_failures)
+
+    def holds_for(self, requests: Amounts) -> bool:
+        return all(self._above[name] < size <= self._up_to[name] for name, size in requests.items())
+
+    def narrow(self, requests: Amounts, limits: Iterable[Amounts]) -> None:
+        """Leaves in the range only the sizes that compare with these limits as `requests` does."""
+        for amounts in limits:
+            for name, size in requests.items():
+                if size > (limit := amounts.get(name, 0)):
+                    self._above[name] = max(self._above[name], limit)
+                else:
+                    self._up_to[name] = min(self._up_to[name], limit)
 
     def is_resolvable(self, node: str) -> bool:
         return node in self._preemptible or node in self._preemption_failures

@@ -17,8 +17,9 @@ from kubeling._apimachinery.objects import (
     namespace_of,
     uid_of,
 )
+from kubeling._apimachinery.selector_keys import keys_selecting, selector_keys
 from kubeling._apimachinery.selectors import Selector
-from kubeling._controllers.util.indexers import keys_selecting, selector_at, selector_keys
+from kubeling._controllers.util.indexers import selector_at
 from kubeling._helpers.host_ports import host_ports
 from kubeling._helpers.node_affinity import PREFERRED, REQUIRED
 from kubeling._helpers.pod_resize import spec_in_effect

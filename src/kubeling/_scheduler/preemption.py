@@ -57,6 +57,7 @@ def _results(
         for name in full.preemptible():
             result = _select_victims(state, state.cache.nodes[name])
             if isinstance(result, FilterStatus) and (result is _NO_VICTIMS or result.is_about_room):
+                full.narrow(state.pod_info.requests, result.limits)
                 full.add_preemption_failure(name, result.reasons)
             else:
                 yield result

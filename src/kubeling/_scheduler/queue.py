@@ -17,11 +17,11 @@ from functools import reduce
 from msgspec import Struct, field
 
 from kubeling._apimachinery.resources import PODS, Ref
-from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._scheduler import queueing_hints as hints
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache, rejection
 from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
+from kubeling._util.multi_index import MultiIndex
 
 # With more changed nodes than this, an ordinary search finds one as soon.
 _MOST_NODES_TO_TRY = 32
@@ -126,7 +126,7 @@ class UnschedulableQueue:
         retry, uid = self._retry, state.pod_info.uid
         if not retry or retry.uid != uid or retry.is_on_every_node or len(self._changed_nodes) > _MOST_NODES_TO_TRY:
             return None
-        if state.devices or hints.fingerprint(state) != retry.fingerprint:
+        if (state.devices and not state.devices.is_judged_by_node) or hints.fingerprint(state) != retry.fingerprint:
             return None
         return list(filter(None, map(self._cache.nodes.get, self._changed_nodes)))
 

@@ -21,6 +21,8 @@ class ClusterEvent(Enum):
     PODS_REGROUPED = auto()
     # A device was freed, or a ResourceSlice or a DeviceClass changed.
     DEVICES = auto()
+    # The same on some nodes only, for the pods that must then be tried on all.
+    NODE_DEVICES = auto()
 
 
 def fingerprint(state: CycleState) -> bytes:
@@ -50,6 +52,7 @@ def awaited(state: CycleState) -> Iterator[Hashable]:
         yield ClusterEvent.TOPOLOGY
     if devices:
         yield ClusterEvent.DEVICES
+        yield from () if devices.is_judged_by_node else [ClusterEvent.NODE_DEVICES]
     yield from (("claim released", *claim) for claim in claims.read_write_once_pod)
     yield from map(volume_freed, claims.delayed_classes)
     if pod_info.node:

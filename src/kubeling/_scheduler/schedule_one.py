@@ -23,7 +23,7 @@ from kubeling._util.lru import LRUCache
 # How many feasible nodes are scored, for a pod without preferences and for one with (numFeasibleNodesToFind).
 _FEW, _MANY = 4, 100
 _MOST_SEARCHES = 128
-# Once a search has met more full nodes than this, they are remembered for pods of that size.
+# Once a search has met more full nodes than this, they are remembered for pods of about that size.
 _MOST_FULL = 8
 
 
@@ -79,10 +79,15 @@ class SchedulingCycle:
     def schedule_among(self, state: CycleState, nodes: Sequence[NodeInfo]) -> NodeInfo | Unschedulable | None:
         """For a pod that fitted nowhere before these nodes changed. It is None if they make no difference."""
         feasible = FeasibleNodes(state.pod_info.pod["spec"], nodes)
-        fitting, resolvable, _ = _search(self._in_rotation(feasible.nodes), NodeFilter(state), _enough(state, feasible))
+        try:
+            fitting, resolvable, _ = _search(
+                self._in_rotation(feasible.nodes), NodeFilter(state), _enough(state, feasible)
+            )
+            may_preempt = not fitting and isinstance(find_preemption_candidate(state, resolvable), PreemptionCandidate)
+        except AllocationError:
+            return self.schedule_pod(state)
         if fitting:
             return select_node(state, fitting)
-        may_preempt = isinstance(find_preemption_candidate(state, resolvable), PreemptionCandidate)
         return self.schedule_pod(state) if may_preempt else None
 
     def _find_node(self, state: CycleState) -> NodeInfo | Unschedulable:
@@ -96,7 +101,7 @@ class SchedulingCycle:
             if fitting:
                 return select_node(state, fitting)
         feasible = cache.feasible_nodes(spec, pinned_nodes(state, with_volumes=False))
-        is_reusable = not (devices or nominated or cache.nominated_pods)
+        is_reusable = not ((devices and devices.has_allocations) or nominated or cache.nominated_pods)
         # On a few nodes a new search costs no more, and it finds those that a pod's affinity has just opened.
         is_large = len(feasible.nodes) > _MANY and not pod_info.claims
         if is_reusable and (last := self._last_search(state)):
@@ -142,6 +147,7 @@ def _search(
             if len(fitting) == enough:
                 break
         elif full and status.is_about_room:
+            full.narrow(node_filter.pod_info.requests, status.limits)
             full.add(node_info.name, status.reasons, is_resolvable=status.is_resolvable)
         else:
             reasons += status.reasons

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -32,7 +32,7 @@ from kubeling._helpers.resource_claims import MAX_CONSUMERS, allocation_of, by_r
 from kubeling._helpers.storage_class import storage_class_of
 from kubeling._scheduler import queueing_hints as hints
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache
-from kubeling._scheduler.devices.inventory import DeviceInventory, held_devices
+from kubeling._scheduler.devices.inventory import DeviceInventory, held_devices, slices_with
 from kubeling._scheduler.devices.pod_claims import PodResourceClaims, usable_claims
 from kubeling._scheduler.filter import CycleState
 from kubeling._scheduler.pod_info import PodInfo
@@ -71,7 +71,7 @@ class Scheduler:
             ),
             Watch(RESOURCE_CLAIMS, self._resource_claim_changed),
             Watch(RESOURCE_SLICES, self._slice_changed),
-            Watch(DEVICE_CLASSES, lambda *_: self._queue.retry([ClusterEvent.DEVICES])),
+            Watch(DEVICE_CLASSES, lambda *_: self._devices_changed()),
         )
         return Controller(
             "scheduler",
@@ -222,8 +222,8 @@ class Scheduler:
     def _resource_claim_changed(self, event: InformerEvent, informers: Informers) -> Iterable[Ref]:
         retries = self._inventory.confirm(uid_of(event.latest), informers)
         before, after = allocation_of(event.old), allocation_of(event.new)
-        if before != after and held_devices(before):
-            retries += self._queue.retry([ClusterEvent.DEVICES])
+        if before != after and (freed := held_devices(before)):
+            retries += self._devices_changed(slices_with(freed, informers))
         consumers = len(consumers_of(event.old)), len(consumers_of(event.new))
         # With fewer consumers a claim may have room, or be free to move to another node.
         has_opened = consumers[1] < consumers[0] and (consumers[1] <= 1 or consumers[0] == MAX_CONSUMERS)
@@ -233,7 +233,15 @@ class Scheduler:
 
     def _slice_changed(self, event: InformerEvent, _informers: Informers) -> Iterable[Ref]:
         self._inventory.forget_slice(event.ref.name)
-        return self._queue.retry([ClusterEvent.DEVICES])
+        return self._devices_changed(event.sides)
+
+    def _devices_changed(self, slices: Sequence[Obj] = ()) -> list[Ref]:
+        """For a change in these slices, or in any."""
+        self._cycle.forget_searches()
+        nodes = [found["spec"].get("nodeName", "") for found in slices]
+        if not nodes or "" in nodes:
+            return self._queue.retry([ClusterEvent.DEVICES])
+        return self._queue.retry([ClusterEvent.NODE_DEVICES]) + self._queue.retry_on(nodes, ClusterEvent.DEVICES)
 
     def _namespace_changed(self, event: InformerEvent, informers: Informers) -> Iterable[Ref]:
         self._cycle.forget_searches()

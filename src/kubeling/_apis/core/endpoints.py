@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from kubeling._apimachinery.field_errors import FieldError, Path, Required
-from kubeling._apimachinery.objects import Obj, labels_of
+from kubeling._apimachinery.field_errors import ROOT, FieldError, Path, Required
+from kubeling._apimachinery.objects import Obj, added_items, labels_of
 from kubeling._apimachinery.resources import ENDPOINTS
 from kubeling._apis.columns import AGE, NAME, Column, abridged, derived
 from kubeling._apis.strategy import Strategy
@@ -42,6 +43,17 @@ def _ports(ports: list[Obj], at: Path) -> Iterator[FieldError]:
 _subset = all_of(
     _has_addresses, *(FieldValidator(field, _addresses) for field in _ADDRESS_LISTS), FieldValidator("ports", _ports)
 )
+_subsets = FieldValidator("subsets", each(_subset))
+
+
+def _changed_subsets(new: Obj, old: Obj) -> Iterable[FieldError]:
+    """The stored addresses are valid, so all are checked only to give an error its index."""
+    stored = [*chain.from_iterable(subset.get(key, ()) for subset in old.get("subsets", ()) for key in _ADDRESS_LISTS)]
+    added = [
+        subset | {field: added_items(subset[field], stored) for field in _ADDRESS_LISTS if field in subset}
+        for subset in added_items(new.get("subsets"), old.get("subsets"))
+    ]
+    return _subsets(new, ROOT) if list(_subsets({"subsets": added}, ROOT)) else ()
 
 
 def _endpoints_warnings(endpoints: Obj, _old: Obj | None) -> Iterator[str]:
@@ -67,7 +79,8 @@ def _targets(endpoints: Obj) -> str:
 ENDPOINTS_STRATEGY = Strategy(
     resource=ENDPOINTS,
     defaults={"EndpointPort": {"protocol": "TCP"}},
-    validate=(FieldValidator("subsets", each(_subset)),),
+    validate_create=(_subsets,),
+    validate_update=(_changed_subsets,),
     warnings=_endpoints_warnings,
     columns=(NAME, Column("Endpoints", derived(_targets)), AGE),
     allow_create_on_update=True,

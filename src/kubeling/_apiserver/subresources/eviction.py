@@ -7,8 +7,18 @@ from msgspec.structs import replace
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import ApiError, ConflictError, TooManyRequestsError, conflict, forbidden, success
-from kubeling._apimachinery.objects import Obj, dig, generation_of, is_terminating, labels_of, name_of, with_value
-from kubeling._apimachinery.resources import DISRUPTION_BUDGETS, PODS
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    generation_of,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    with_value,
+)
+from kubeling._apimachinery.resources import DISRUPTION_BUDGETS, PODS, Ref
+from kubeling._apimachinery.selector_keys import keys_selecting, selector_keys
 from kubeling._apimachinery.selectors import Selector
 from kubeling._apiserver.admission.chain import Admission
 from kubeling._apiserver.registry.commits import Commits, retrying
@@ -21,6 +31,7 @@ from kubeling._helpers.pods import is_ready, phase_of
 from kubeling._storage.backend import StaleError
 from kubeling._storage.records import Record
 from kubeling._util.clock import Clock
+from kubeling._util.multi_index import MultiIndex
 
 # The disruption controller clears a budget's `disruptedPods`, so this many mean that it has stopped.
 _MAX_DISRUPTED_PODS = 2000
@@ -42,12 +53,21 @@ class EvictionStorage(CreateOnlyStorage):
     ) -> None:
         super().__init__(admission, self._evict)
         self._commits, self._deletes, self._lister, self._clock = commits, deletes, lister, clock
+        self._budgets = MultiIndex[Ref, Obj]()
+        lister.follow(DISRUPTION_BUDGETS, self._index_budget)
 
     async def create(self, ctx: RequestContext, body: Body) -> Record:
         # The beta version is no longer served, but Kubernetes still takes its Evictions, which have the same fields.
         if dig(body.value, "apiVersion") == "policy/v1beta1" and body.value.get("kind") in (None, "", "Eviction"):
             body = replace(body, value={**body.value, "apiVersion": "policy/v1"})
         return await super().create(ctx, body)
+
+    def _index_budget(self, old: Obj | None, new: Obj | None) -> None:
+        if old:
+            self._budgets.remove(DISRUPTION_BUDGETS.ref(old))
+        if new and "selector" in new["spec"]:
+            keys = selector_keys(Selector.of(new["spec"]["selector"]), namespace_of(new))
+            self._budgets.put(DISRUPTION_BUDGETS.ref(new), new, keys)
 
     async def _evict(self, ctx: RequestContext, eviction: Obj) -> Obj:
         options, now, is_charged = eviction.get("deleteOptions", {}), self._clock.timestamp(), False
@@ -72,8 +92,9 @@ class EvictionStorage(CreateOnlyStorage):
             return None
         budgets = [
             budget
-            for budget in self._lister.list(DISRUPTION_BUDGETS, ctx.namespace)
-            if "selector" in budget["spec"] and Selector.of(budget["spec"]["selector"]).matches(labels_of(pod))
+            for key in keys_selecting(labels_of(pod), ctx.namespace, self._budgets.count)
+            for budget in self._budgets.find(key).values()
+            if Selector.of(budget["spec"]["selector"]).matches(labels_of(pod))
         ]
         if len(budgets) > 1:
             raise ApiError(

@@ -13,8 +13,8 @@ from kubeling._apimachinery.resources import API_SERVICES, CUSTOM_RESOURCE_DEFIN
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
-from kubeling._controllers.endpointslice import SERVICE_NAME
 from kubeling._controllers.util.controllerutil import condition, write_condition
+from kubeling._controllers.util.slice_reconciler import SERVICE_NAME
 from kubeling._helpers.apiservice import AUTOMANAGED_LABEL, IGNORE, LOCALLY_AVAILABLE
 from kubeling._util.flowcontrol import Backoff
 

@@ -8,8 +8,8 @@ from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import ReconcileContext, Requeue
 from kubeling._controllers.horizontalpodautoscaling.history import SYNC_PERIOD, AutoscalerHistory
 from kubeling._controllers.horizontalpodautoscaling.sync import AutoscalerSync
-from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._helpers.autoscalers import PathReader
+from kubeling._util.multi_index import MultiIndex
 
 
 class SyncSchedule:

@@ -9,6 +9,7 @@ from kubeling._apimachinery.conditions import conditions_of, with_condition
 from kubeling._apimachinery.errors import ConflictError, KubelingError
 from kubeling._apimachinery.objects import Obj, edited, labels_of, version_of
 from kubeling._apimachinery.resources import PODS, Ref
+from kubeling._apimachinery.selector_keys import keys_selecting, selector_keys
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._controllers.horizontalpodautoscaling.adapter_client import AdapterClient
@@ -19,8 +20,9 @@ from kubeling._controllers.horizontalpodautoscaling.metrics import MetricFailure
 from kubeling._controllers.horizontalpodautoscaling.replica_calculator import is_initializing
 from kubeling._controllers.horizontalpodautoscaling.target import ScaleTarget, read_target, write_replicas
 from kubeling._controllers.util.controllerutil import condition, write_status
-from kubeling._controllers.util.indexers import MultiIndex, keys_selecting, select, selector_keys
+from kubeling._controllers.util.indexers import select
 from kubeling._helpers.autoscalers import PathReader
+from kubeling._util.multi_index import MultiIndex
 
 _ABLE, _ACTIVE = "AbleToScale", "ScalingActive"
 

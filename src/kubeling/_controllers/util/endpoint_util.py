@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from kubeling._apimachinery.conditions import conditions_of, find_condition
 from kubeling._apimachinery.objects import (
@@ -18,10 +18,13 @@ from kubeling._apimachinery.objects import (
 )
 from kubeling._apimachinery.resources import PODS, SERVICES, Ref
 from kubeling._apimachinery.selectors import Selector
-from kubeling._controller_runtime.controller import Watch
+from kubeling._controller_runtime.controller import ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
-from kubeling._controllers.util.indexers import SelectorIndex, select
+from kubeling._controllers.util.indexers import SelectorIndex
+from kubeling._controllers.util.selected_pods import ChangedPods, SelectedPods
 from kubeling._helpers.pods import is_finished, is_ready, is_sidecar, node_of
+
+S = TypeVar("S")
 
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
 _HEADLESS = "service.kubernetes.io/headless"
@@ -36,14 +39,26 @@ def inherited_labels(service: Obj) -> dict[str, str]:
     return {**labels, _HEADLESS: ""} if service["spec"].get("clusterIP") == "None" else labels
 
 
-def pods_of_service(service: Obj, informers: Informers) -> list[Obj]:
-    """The selected pods that have not finished, by name."""
-    pods = select(Selector.equal_to(service["spec"]["selector"]), namespace_of(service), informers[PODS])
-    return sorted((pod for pod in pods if not is_finished(pod)), key=name_of)
+def take_changes(selected: SelectedPods[S], service: Obj, ctx: ReconcileContext) -> tuple[S, ChangedPods]:
+    """A pod that has finished counts as gone."""
+    state, changed = selected.take_changes(_selector(service), ctx)
+    return state, {name: None if not pod or is_finished(pod) else pod for name, pod in sorted(changed.items())}
 
 
-def services_of(pod: Obj, informers: Informers) -> Iterator[Ref]:
-    return map(SERVICES.ref, _SERVICES.selecting(pod, informers))
+def mark_dirty(selected: SelectedPods[S], pod: Obj, informers: Informers) -> Iterator[Ref]:
+    """Gives the pod's Services, whose next reconciles will read it."""
+    for service in _SERVICES.selecting(pod, informers):
+        yield selected.mark_dirty(SERVICES.ref(service), name_of(pod))
+
+
+def watch_pods(selected: SelectedPods[S]) -> Watch:
+    def services_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+        has_changed = _endpoint_fields(event.old) != _endpoint_fields(event.new)
+        if has_changed and informers[SERVICES].in_namespace(namespace_of(event.latest)):
+            for pod in event.sides:
+                yield from mark_dirty(selected, pod, informers)
+
+    return Watch(PODS, services_of_pod, _has_had_an_address)
 
 
 def family_of(address: str) -> str:
@@ -74,10 +89,11 @@ def ports_of(pod: Obj, service: Obj) -> Iterator[Obj]:
             yield without_empty(name=name, port=number, protocol=protocol, appProtocol=port.get("appProtocol"))
 
 
-def trigger_time(service: Obj, pods: Iterable[Obj]) -> str:
-    """The time of the latest change that the endpoints reflect."""
-    changes = (dig(find_condition(conditions_of(pod), "Ready"), "lastTransitionTime", default="") for pod in pods)
-    return max((service["metadata"]["creationTimestamp"], *changes))  # type: ignore[no-any-return]
+def trigger_time(service: Obj, before: str, changed: ChangedPods) -> str:
+    """The time of the latest change that the endpoints reflect, given the one from before these pods changed."""
+    conditions = (find_condition(conditions_of(pod), "Ready") for pod in changed.values() if pod)
+    times: list[str] = [dig(ready, "lastTransitionTime", default="") for ready in conditions]
+    return max(before, service["metadata"]["creationTimestamp"], *times)
 
 
 def _numbers_named(pod: Obj, name: str, protocol: str) -> Iterator[int]:
@@ -101,12 +117,4 @@ def _has_had_an_address(event: InformerEvent) -> bool:
     return "podIPs" in event.latest["status"] or (event.old is not None and "podIPs" in event.old["status"])
 
 
-def _services_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    has_changed = _endpoint_fields(event.old) != _endpoint_fields(event.new)
-    if has_changed and informers[SERVICES].in_namespace(namespace_of(event.latest)):
-        for pod in event.sides:
-            yield from services_of(pod, informers)
-
-
 _SERVICES = SelectorIndex(SERVICES, _selector)
-SERVICE_PODS_WATCH = Watch(PODS, _services_of_pod, _has_had_an_address)

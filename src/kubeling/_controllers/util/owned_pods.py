@@ -20,8 +20,8 @@ from kubeling._controllers.util.controller_ref_manager import (
     is_controlled_by,
     watch_orphans,
 )
-from kubeling._controllers.util.indexers import MultiIndex
 from kubeling._helpers.pods import is_available, ready_since, selector_of
+from kubeling._util.multi_index import MultiIndex
 
 K = TypeVar("K", bound=Hashable)
 # Gives a pod's index keys from its owner, the pod, and whether it has been ready for `minReadySeconds`.

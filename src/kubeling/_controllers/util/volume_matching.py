@@ -9,10 +9,10 @@ from functools import partial
 
 from kubeling._apimachinery.objects import Obj, annotations_of, dig, labels_of
 from kubeling._apimachinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
+from kubeling._apimachinery.selector_keys import keys_selecting, selector_keys
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import Rank, RankedObject
 from kubeling._controller_runtime.informer import Informers
-from kubeling._controllers.util.indexers import keys_selecting, selector_keys
 from kubeling._controllers.util.persistent_volumes import (
     BIND_COMPLETED,
     SELECTED_NODE,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubeling._apimachinery.objects import Obj, labels_of, name_of, namespace_of
 from kubeling._apimachinery.resources import ENDPOINT_SLICES, NAMESPACES, SERVICES
 from kubeling._controller_runtime.informer import Informers
-from kubeling._controllers.endpointslice import SERVICE_NAME
+from kubeling._controllers.util.slice_reconciler import SERVICE_NAME
 from kubeling._oci.network.addresses import CLUSTER_DNS, CLUSTER_DOMAIN, as_ipv4
 from kubeling._oci.network.service_ports import is_ready, slices_of
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of
 from kubeling._apimachinery.resources import ENDPOINT_SLICES
 from kubeling._controller_runtime.informer import Informers
-from kubeling._controllers.endpointslice import SERVICE_NAME
+from kubeling._controllers.util.slice_reconciler import SERVICE_NAME
 from kubeling._oci.network.addresses import as_ipv4
 
 

@@ -73,6 +73,16 @@ def _by_node_name(resource_slice: Obj) -> Iterable[str]:
     return (resource_slice["spec"].get("nodeName", ""),)
 
 
+def _by_pool(resource_slice: Obj) -> Iterable[tuple[str, str]]:
+    return ((resource_slice["spec"]["driver"], resource_slice["spec"]["pool"]["name"]),)
+
+
+def slices_with(devices: Iterable[DeviceId], informers: Informers) -> list[Obj]:
+    """The slices of these devices' pools."""
+    pools = {device[:2]: None for device in devices}
+    return [found for pool in pools for found in informers[RESOURCE_SLICES].find(_by_pool, pool)]
+
+
 class DeviceInventory:
     """The scheduler's view of devices. An allocation counts from its decision, so that no two pods get one device."""
 

@@ -17,7 +17,7 @@ from kubeling._helpers import resource_claims
 from kubeling._helpers.node_affinity import matches_node_selector
 from kubeling._helpers.resource_claims import FINALIZER, allocation_of, consumers_of, is_reserved_for
 from kubeling._scheduler.devices.inventory import DeviceInventory
-from kubeling._scheduler.devices.requests import ChosenDevice, RequestOption, allocation_result
+from kubeling._scheduler.devices.requests import AllocationError, ChosenDevice, RequestOption, allocation_result
 
 # The steps of a search on one node, each of a few microseconds. Once some nodes have used them up, the rest get fewer.
 _STEPS, _PATIENT_NODES, _FEWER_STEPS = 100_000, 3, 2_000
@@ -48,10 +48,19 @@ class PodResourceClaims:
         self._requests: list[list[RequestOption]] = []
         # By node, the devices that the pod would get there, or why it would not.
         self._outcomes: dict[str, list[ChosenDevice] | str] = {}
-        self._timeouts = 0
+        self._timeouts, self._has_failed = 0, False
         # A claim that no other pod uses, and whose allocation rules out a node.
         self.to_deallocate: Obj | None = None
         self.prefilter_error = next(self._prefilter(), "")
+
+    @property
+    def has_allocations(self) -> bool:
+        return bool(self._allocated)
+
+    @property
+    def is_judged_by_node(self) -> bool:
+        """Whether a change to one node's devices can make a difference only on that node."""
+        return not (self._allocated or self.prefilter_error or self._has_failed)
 
     def signature(self) -> bytes:
         """A fingerprint of all in the claims that decides where the pod fits."""
@@ -123,6 +132,9 @@ class PodResourceClaims:
         except SearchLimitError:
             self._timeouts += 1
             return _TIMED_OUT
+        except AllocationError:
+            self._has_failed = True
+            raise
         if chosen is None:
             return "cannot allocate all claims"
         unavailable = [claim for claim in self._allocated if not _is_available_on(claim, node)]

@@ -106,11 +106,14 @@ def _list(decode: _Decode, zero: Any) -> _Decode:
         if type(value) is not list:
             raise TypeMismatchError(value)
         known, items = len(stored) if stored else 0, []
+        # An item of the stored list needs no decoding, though it has moved.
+        kept = set(map(id, stored)) if known > 1 else ()
         try:
             for index, item in enumerate(value):
-                old = stored[index] if index < known else None
-                item = zero if item is None else item
-                items.append(item if item is old or item is None else decode(item, old, unknown_keys))
+                if id(item) not in kept:
+                    item, old = zero if item is None else item, stored[index] if index < known else None
+                    item = item if item is old or item is None else decode(item, old, unknown_keys)
+                items.append(item)
         except TypeMismatchError as error:
             error.in_element()
             raise
