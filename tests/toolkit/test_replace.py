@@ -89,7 +89,9 @@ def test_one_object_is_named_by_a_flag_or_an_annotation(client, cli):
 def test_a_plan_shows_a_replacement_or_its_refusal(client):
     client.apply(workload("Job", "a", 0))
     planner, new = kubeling.plan(client), workload("Job", "a", 0, image="app:2")
-    [refused] = planner.apply(new).refused
+    plan = planner.apply(new)
+    [refused] = plan.refused
+    assert str(plan).count("is immutable") == 1
     assert refused.message.startswith("spec.template.spec.containers[0].image is immutable: to delete it")
     changes = planner.apply(new, replace=True).changes
     assert sorted((change.action, change.cause) for change in changes) == [

@@ -106,7 +106,10 @@ class Plan:
         yield _marked("Rolled out", ALTERED, map(_rollout_line, self.rollouts))
         yield _marked("By controllers", UNMARKED, turnover_lines(filter(is_folded, self.changes), self.rollouts))
         yield _marked("DATA AT RISK", PROBLEM, map(_change_line, self.data_at_risk))
-        for heading, causes in {"Refused": self.refused, "Not ready": self.pending, "Hangs": self.hanging}.items():
+        # The error repeats the refusals of what was declared, with the place of each in its file.
+        refused = [line for line in cause_lines(self.refused, advise=False) if line not in self.error]
+        yield _marked("Refused", PROBLEM, refused)
+        for heading, causes in {"Not ready": self.pending, "Hangs": self.hanging}.items():
             yield _marked(heading, PROBLEM, cause_lines(causes, advise=False))
         yield _marked("Fails with", PROBLEM, self.error.splitlines())
         yield _marked("Not foreseen", UNMARKED, self.unforeseen)
