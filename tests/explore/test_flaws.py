@@ -18,6 +18,10 @@ FLAWS = {
         "kill-after:create:configmap/*:1",
         "killed after it created configmap/*: configmap/db-* was doubled",
     ),
+    "blind_retry": (
+        "lose-reply:create:configmap/*:1",
+        "lost the reply when it created configmap/*: configmap/db-* was doubled",
+    ),
     "missed_deletion": (
         "down:delete:widget/db:1",
         "down while the test deleted widget/db: configmap/db was left behind",
@@ -73,7 +77,7 @@ FLAWS = {
 }
 RUNS = int(os.environ.get("KUBELING_EXPLORE_RUNS", 0))
 ONE_FOR_EACH_FAULT = ["second_password", "outside_effect", "missed_deletion", "reused_name", "stale_cache", "old_view"]
-ONE_FOR_EACH_FAULT += ["dropped_conflict", "permanent_error"]
+ONE_FOR_EACH_FAULT += ["dropped_conflict", "permanent_error", "blind_retry"]
 
 
 @pytest.mark.parametrize("flaw", FLAWS if RUNS else ONE_FOR_EACH_FAULT)

@@ -43,6 +43,15 @@ def test_what_differs_in_any_run_does_not_count(explore, marker):
     assert "no findings in 5 trials" in printed
 
 
+def test_an_object_that_only_some_clean_runs_leave_is_named(explore):
+    extra = "{'apiVersion': 'v1', 'kind': 'Secret', 'metadata': {'name': 'extra'}}"
+    body = f"next(RUNS) % 2 and kube_client.create({extra}); widgets.create()"
+    source = ordinary_test("partial_setup", marker="RUNS = iter(range(99))", body=body)
+    status, printed = explore(source, "--kubeling-replay=kill-before:create:secret/db-key:1")
+    assert status == 0, printed
+    assert "not compared, since their number differs with no fault: secret/extra\n" in printed
+
+
 @pytest.mark.parametrize(
     "body",
     [

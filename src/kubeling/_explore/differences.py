@@ -72,6 +72,17 @@ class ExpectedState:
             self._compared[state] = self._compare(StateView(state, self._vocabulary))
         return self._compared[state]
 
+    def uneven(self) -> list[str]:
+        """The objects that are not compared, since the clean runs have different numbers of them."""
+        found = []
+        for key in {view.stable_key(key) for view in self._clean for key in view.state.history}:
+            groups = [view.groups.get(key) or ObjectGroup(view) for view in self._clean]
+            if len(set(map(_census, groups))) > 1:
+                actual_key, obj = next(entry for group in groups for entry in group.objects.items())
+                if not Difference(Severity.EXTRA, _target(key, obj), "", "", ()).is_ignored_by(self._ignored):
+                    found.append(_target(actual_key, obj))
+        return sorted(found)
+
     def _compare(self, trial: StateView) -> list[Difference]:
         views = (*self._clean, trial)
         # Most objects are the cluster's own, and no run has written them.

@@ -83,6 +83,8 @@ class Explorer:
             self._try(point, f"trial {index + 1} of {len(points)}")
         if self._confirmed:
             self._add_clean_runs(_CLEAN_RUNS_IF_DOUBTED if self._is_doubted else _CLEAN_RUNS)
+        if end := self._baseline.at_checkpoint(len(first.checkpoints) - 1):
+            self._report.uneven = end.uneven()
         # The later clean runs may have shown that a difference does not count.
         self._report.findings = [self._finding(trial, alike) for trial, alike in self._confirmed if self._fails(trial)]
 

@@ -52,6 +52,8 @@ class ExplorationReport(Struct):
     # The operator recovered, but only after the test had given up.
     late: list[str] = field(default_factory=list)
     untried: list[str] = field(default_factory=list)
+    # These are objects. The clean runs ended with different numbers of each, which may show a race that needs no fault.
+    uneven: list[str] = field(default_factory=list)
     seconds: float = 0
 
     @property
@@ -81,6 +83,8 @@ class ExplorationReport(Struct):
             )
         if self.late:
             lines.append(f"{len(self.late)} recovered only after the test had given up: {_some(self.late)}")
+        if self.uneven:
+            lines.append(f"not compared, since their number differs with no fault: {_some(self.uneven)}")
         return [printable(line) for line in lines]
 
 

@@ -41,7 +41,8 @@ class ExplorationPlugin:
             ignore=config.getoption("kubeling_ignore"),
             folder=config.invocation_params.dir / Path(config.getoption("kubeling_timeline", None) or DEFAULT_FOLDER),
         )
-        self._config, self._run = config, ObservedRun()
+        self._config = config
+        self._run: ObservedRun | None = None
         self._reports: dict[str, ExplorationReport] = {}
 
     @pytest.hookimpl(tryfirst=True)
@@ -64,10 +65,10 @@ class ExplorationPlugin:
     # An operator that a fixture has started is still running here, and what the fixture cleans up must not hide a leak.
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-        if call.when == "call" or (call.when == "setup" and call.excinfo):
+        if self._run and (call.when == "call" or (call.when == "setup" and call.excinfo)):
             self._run.checkpoint(has_failed=call.excinfo is not None)
         report = (yield).get_result()
-        if report.failed and not self._run.failure:
+        if self._run and report.failed and not self._run.failure:
             self._run.failure = _first_line(call)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -91,7 +92,7 @@ class ExplorationPlugin:
             # Only the test's own fixtures are torn down when what comes next is its parent.
             return runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
         finally:
-            self._run = ObservedRun()
+            self._run = None
 
     def _explore(self, item: pytest.Item, first: CleanRun) -> ExplorationReport:
         try:

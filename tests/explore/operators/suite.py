@@ -46,6 +46,10 @@ def test_generated_name(widgets):
     widgets.create()
 
 
+def test_blind_retry(widgets):
+    widgets.create()
+
+
 def test_missed_deletion(widgets):
     widgets.create()
     widgets.delete()
