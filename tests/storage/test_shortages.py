@@ -101,6 +101,13 @@ def test_a_command_whose_output_finds_no_room_says_so(cluster, tmp_path):
         assert (done.returncode, done.stderr) == (status, "Error: No space left on device\n")
 
 
+def test_a_start_with_too_few_descriptors_says_so(tmp_path):
+    command = ["sh", "-c", 'ulimit -n 11 && exec "$@"', "sh", *KUBELING, "up", "--data-dir", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode == 1
+    assert done.stderr == "Error: the limit on open files is 11, and a cluster needs 32 or more\n"
+
+
 def test_no_descriptors_left(tmp_path):
     def allow(count):
         resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (count, hard))

@@ -40,7 +40,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-_OPEN_FILES = 8192
+# With fewer than the first, even the event loop may fail to start, and it would not say why.
+_FEWEST_OPEN_FILES, _OPEN_FILES = 32, 8192
 # The least time between full collections of garbage, and the most of the time that they may take.
 _COLLECTION_SECONDS, _COLLECTION_SHARE = 300, 0.001
 
@@ -104,9 +105,10 @@ def _announce(message: str) -> None:
 
 
 def _serve(main: Coroutine[Any, Any, T]) -> T:
-    _allow_open_files()
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        return runner.run(main)
+    with contextlib.closing(main):
+        _allow_open_files()
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            return runner.run(main)
 
 
 def _allow_open_files() -> None:
@@ -115,6 +117,8 @@ def _allow_open_files() -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= hard < _FEWEST_OPEN_FILES:
+            raise KubelingError(f"the limit on open files is {hard}, and a cluster needs {_FEWEST_OPEN_FILES} or more")
         if 0 <= soft < _OPEN_FILES:
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
 
