@@ -24,7 +24,9 @@ from kubeling._util.clock import Clock
 
 _FORMS = _TABLE, _METADATA, _METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
 _FORM_VERSIONS = "meta.k8s.io/v1", "meta.k8s.io/v1beta1"
-_PIECE_BYTES = 256 * 1024
+# A piece is copied several times on its way out. At 256 KiB each copy took fresh pages, and a list half as long again.
+# A connection's TLS buffer also keeps the size of its largest write, for as long as the connection lasts.
+PIECE_BYTES = 64 * 1024
 _encode = msgspec.json.encode
 
 
@@ -198,13 +200,13 @@ class Transformer:
         return _encode(row)
 
 
-def in_pieces(parts: Iterable[bytes], separator: bytes = b"", enough: int = _PIECE_BYTES) -> Iterator[bytes]:
+def in_pieces(parts: Iterable[bytes], separator: bytes = b"") -> Iterator[bytes]:
     """Joins parts into pieces that are large enough to be worth a write, and small enough to be made quickly."""
     piece, size = [], 0
     for part in parts:
         piece.append(part)
         size += len(part)
-        if size >= enough:
+        if size >= PIECE_BYTES:
             yield separator.join(piece)
             piece, size = [], 0
     if piece:

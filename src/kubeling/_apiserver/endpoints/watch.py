@@ -12,7 +12,7 @@ import msgspec
 from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError
 from kubeling._apiserver.endpoints.request_body import PROTOBUF
-from kubeling._apiserver.endpoints.response_body import Transformer, in_pieces, wants_protobuf
+from kubeling._apiserver.endpoints.response_body import PIECE_BYTES, Transformer, in_pieces, wants_protobuf
 from kubeling._apiserver.hooks import EventBatches, WatchFilter
 from kubeling._apiserver.http.messages import JSON, HttpRequest, HttpResponse
 from kubeling._apiserver.registry.get_list_watch import ListOptions, VersionedWatch
@@ -29,8 +29,6 @@ _LAST_BOOKMARK_LEAD = 2
 # objects, each pauses after a write, to batch its events. Load is more than 200 events a second, after a burst of 100.
 _BURST_EVENTS, _EVENT_INTERVAL = 100, timedelta(milliseconds=5)
 _MANY_WATCHERS, _PAUSE_PER_WATCHER, _LONGEST_PAUSE = 8, 0.00025, 0.05
-# For as long as a connection lasts, its TLS buffer keeps the size of its largest write.
-_PIECE_BYTES = 64 * 1024
 _FRAMES = f"{PROTOBUF};stream=watch"
 
 
@@ -91,9 +89,9 @@ async def _events(
         yield b""
         async for events in batches:
             lines = _lines(transformer, events)
-            for piece in in_pieces(map(_frame, lines) if is_framed else lines, enough=_PIECE_BYTES):
+            for piece in in_pieces(map(_frame, lines) if is_framed else lines):
                 yield piece
-                if len(piece) >= _PIECE_BYTES:
+                if len(piece) >= PIECE_BYTES:
                     await asyncio.sleep(0)
             watchers = len(watch.watcher.peers)
             if watchers >= _MANY_WATCHERS and not unbatched.try_take(_monotonic_now(), len(events)):
