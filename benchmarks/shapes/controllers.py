@@ -19,7 +19,7 @@ from kubeling._apimachinery.api import Propagation
 from kubeling._apimachinery.objects import dig, name_of, with_metadata
 from kubeling._apimachinery.resources import CONFIG_MAPS, PODS
 from tests.controllers.workloads import budget, pod, service, workload
-from tests.support.objects import config_map, namespace, reference_to
+from tests.support.objects import config_map, definition, namespace, reference_to
 
 RBAC, ADMISSION = "rbac.authorization.k8s.io", "admissionregistration.k8s.io/v1"
 
@@ -106,6 +106,28 @@ async def dependents_of_one_owner(cluster, size):
         await cluster.api.patch(CONFIG_MAPS.ref(obj), {"metadata": {"finalizers": None}})
     await cluster.settle()
     await expect(cluster, 0, CONFIG_MAPS, lambda obj: name_of(obj) in ("owner", "n-0"))
+
+
+async def release_in_turn(cluster, container, held):
+    """Deletes a namespace or a CRD, and then lets go of its objects."""
+    await delete(cluster, *container)
+    for resource, obj in held:
+        await cluster.settle()
+        await cluster.api.patch(resource.ref(obj), {"metadata": {"finalizers": None}})
+    await cluster.settle()
+    await expect(cluster, 0, container[0], lambda obj: name_of(obj) == name_of(container[1]))
+
+
+async def held_objects_of_a_namespace(cluster, size):
+    (home,) = await together(cluster, [namespace("home")])
+    held = await together(cluster, (config_map(name, finalizers=["a.b/c"]) for name in names(size)), "home")
+    await release_in_turn(cluster, home, held)
+
+
+async def held_objects_of_a_crd(cluster, size):
+    (crd,) = await together(cluster, [definition("example.com", "Thing")])
+    things = (with_metadata(manifest("example.com/v1", "Thing", name), finalizers=["a.b/c"]) for name in names(size))
+    await release_in_turn(cluster, crd, await together(cluster, things))
 
 
 async def owners_that_orphan(cluster, size):

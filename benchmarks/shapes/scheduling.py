@@ -81,6 +81,18 @@ async def nodes_for_waiting_pods(cluster, size):
     await expect(cluster, size, PODS, is_ready)
 
 
+async def nodes_for_unlike_pods(cluster, size):
+    await together(cluster, (pod(name, **needing(f"{10_000 + n}m")) for n, name in enumerate(names(size))))
+    await one_by_one(cluster, (node(name, cpu="19") for name in names(size)))
+    await expect(cluster, size, PODS, is_ready)
+
+
+async def pods_with_unlike_tolerations(cluster, size):
+    await together(cluster, map(node, names(size)))
+    await one_by_one(cluster, (pod(name, tolerations=[{"key": name, "operator": "Exists"}]) for name in names(size)))
+    await expect(cluster, size, PODS, is_ready)
+
+
 async def workloads_with_a_pod_too_many(cluster, size):
     def apart(name):
         term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}}

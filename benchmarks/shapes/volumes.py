@@ -15,7 +15,7 @@ from benchmarks.shapes.steps import (
     unplaced,
     volume,
 )
-from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS
+from kubeling._apimachinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, VOLUME_ATTACHMENTS
 from kubeling._helpers.pods import is_ready, phase_of
 from tests.controllers.workloads import claim, pod, workload
 
@@ -77,6 +77,21 @@ async def one_volume_on_every_node(cluster, size):
     await together(cluster, [disk, claim("shared", **shared), *map(node, names(size))])
     await together(cluster, [workload("DaemonSet", "agent", mounting("shared"))])
     await expect(cluster, size, PODS, is_ready)
+
+
+async def pods_in_turn_on_shared_volumes(cluster, size):
+    """One volume's pods are all on one node, and the other's each on a node of its own."""
+    for name, mode in (("near", "ReadWriteOnce"), ("far", "ReadWriteMany")):
+        disk = volume(name, csi={"driver": "disk.example.com", "volumeHandle": name}, accessModes=[mode])
+        await together(cluster, [disk, claim(name, accessModes=[mode])])
+    await together(cluster, map(node, names(size)))
+    pods = [pod(f"near-{name}", nodeName="n-0", **mounting("near")) for name in names(size)]
+    created = await one_by_one(cluster, [*pods, *(pod(name, nodeName=name, **mounting("far")) for name in names(size))])
+    await expect(cluster, 2 * size, PODS, is_ready)
+    for entry in created[1:]:
+        await delete(cluster, *entry)
+        await cluster.settle()
+    await expect(cluster, 1, VOLUME_ATTACHMENTS)
 
 
 async def claims_deleted_among_pods(cluster, size):

@@ -15,7 +15,7 @@ from kubeling._apiserver.registry.local_api import LocalApi
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._controller_runtime.manager import Manager
 from kubeling._controlplane.control_plane import open_store
-from kubeling._controlplane.controller_manager import builtin_controllers
+from kubeling._controlplane.controller_manager import EXTENSION_CONTROLLERS, builtin_controllers
 from kubeling._controlplane.credentials import throwaway_credentials
 from kubeling._cri.simulated.runtime import SimulatedRuntime
 from kubeling._kubelet.kubelet import node_controllers
@@ -61,7 +61,7 @@ class InLoopCluster:
         kubelet = node_controllers(registrar, SimulatedRuntime(self._client), self.clock)
         controllers = [
             replace(controller, field_manager=controller.name)
-            for controller in (*builtin_controllers("none"), *kubelet)
+            for controller in (*builtin_controllers("none"), *kubelet, *EXTENSION_CONTROLLERS)
         ]
         self._manager = Manager(controllers, lambda name: self._connect(self.api, name), self._client)
         await registrar.register()

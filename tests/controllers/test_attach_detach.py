@@ -1,5 +1,6 @@
 """Volumes attach as they did for the real kube-controller-manager, whose messages these are."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -157,6 +158,22 @@ def test_a_lost_node_keeps_its_volume(cluster, client, kubectl, release):
     else:
         kubectl("taint", "node", "node-1", "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
     assert (state(client, "b"), attached(client)) == ("running", ["node-2"])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_shared_volume_follows_its_pods_from_node_to_node(cluster, client, seed):
+    provide(client, modes=["ReadWriteMany"])
+    draw, nodes = random.Random(seed), {}
+    for _ in range(20):
+        for name in draw.sample("abcde", draw.randint(1, 3)):
+            if nodes.pop(name, None):
+                client.delete(f"pod/{name}")
+            else:
+                nodes[name] = f"node-{draw.randint(1, 3)}"
+                client.create(user(name, nodes[name]))
+        cluster.settle()
+        assert attached(client) == sorted(set(nodes.values()))
+        assert [state(client, name) for name in nodes] == ["running"] * len(nodes)
 
 
 @pytest.mark.parametrize("cluster", ["*,-attacher"], indirect=True)

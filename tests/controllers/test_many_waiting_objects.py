@@ -8,12 +8,13 @@ import pytest
 import kubeling
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.objects import name_of
-from kubeling._apimachinery.resources import NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PODS, Ref
+from kubeling._apimachinery.resources import CONFIG_MAPS, NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PODS, Ref
 from kubeling._helpers.pods import node_of
 from kubeling._scheduler.schedule_one import SchedulingCycle
 from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
 from tests.controllers.settled_cluster import condition
 from tests.controllers.workloads import claim, job, pod, workload
+from tests.support.objects import config_map, namespace
 
 SIZE = 24
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -155,6 +156,28 @@ def test_freed_capacity_goes_to_the_highest_priority_and_then_to_the_oldest():
             await delete(cluster, PODS, "big")
             await cluster.settle()
             assert await names(cluster, PODS, node_of) == ["high-1", "high-2", "low-2"]
+
+    run_repeatably(run())
+
+
+def test_a_namespace_counts_many_held_objects_once_in_a_while_and_few_at_once():
+    async def run():
+        async with in_loop_cluster(0) as cluster:
+
+            async def count_after_release(numbers, seconds=0):
+                for number in numbers:
+                    await cluster.api.patch(Ref(CONFIG_MAPS, "home", f"n-{number}"), {"metadata": {"finalizers": None}})
+                await cluster.advance(seconds)
+                home = await cluster.api.get(Ref(NAMESPACES, "", "home"))
+                return condition(home, "NamespaceContentRemaining")["message"].partition(" has ")[2]
+
+            await create(cluster, namespace("home"))
+            for number in range(SIZE):
+                await cluster.create(config_map(f"n-{number}", finalizers=["a.b/c"]), "home")
+            await cluster.api.delete(Ref(NAMESPACES, "", "home"), Preconditions())
+            assert await count_after_release([]) == "24 resource instances"
+            assert await count_after_release(range(2), seconds=5) == "22 resource instances"
+            assert await count_after_release(range(2, 20)) == "4 resource instances"
 
     run_repeatably(run())
 

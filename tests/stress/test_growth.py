@@ -19,7 +19,12 @@ SIZES = {"Running pods": 100, "Namespaces": 20, "Nodes": 30, "Watchers": 20, "CR
 FACTOR = 5
 # Below these sizes the cost for each pod still rises: preemption compares up to 16 nodes, and the first few nodes
 # that join have every waiting pod tried again.
-SHAPE_SIZES = {"Preemption on every node": 12, "Nodes for waiting pods": 5, "Pods pinned to nodes": 8}
+SHAPE_SIZES = {
+    "Preemption on every node": 12,
+    "Nodes for waiting pods": 5,
+    "Nodes for unlike pods": 5,
+    "Pods pinned to nodes": 8,
+}
 SOURCE = Path(kubeling.__file__).parent
 
 

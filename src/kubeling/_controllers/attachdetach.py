@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct, field
@@ -18,6 +18,7 @@ from kubeling._apimachinery.resources import (
     PODS,
     VOLUME_ATTACHMENTS,
     Ref,
+    Resource,
 )
 from kubeling._apimachinery.text import quote
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
@@ -26,6 +27,8 @@ from kubeling._controllers.util.controllerutil import coalesce_events, delete_un
 from kubeling._controllers.util.volume_attachments import (
     Disk,
     attachments_of,
+    attachments_on,
+    bound_claim,
     bound_volume,
     disk_of,
     is_managed,
@@ -42,6 +45,10 @@ from kubeling._helpers.taints import taints_of
 _MAX_WAIT_FOR_UNMOUNT = timedelta(minutes=6)
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
+
+# The name of a volume, and the node on which something has changed for it. That is empty if it may be any.
+_Change = tuple[str, str]
+_Changes = Callable[[InformerEvent, Informers], Iterable[_Change]]
 
 
 class _VolumeToAttach(Struct):
@@ -64,16 +71,49 @@ class _AttachDetach:
 
     def __init__(self) -> None:
         self._memories: dict[Ref, _DiskMemory] = {}
+        # For a volume that nodes can share, the only nodes on which anything has changed since its last reconcile.
+        self._changed_nodes: dict[Ref, dict[str, None]] = {}
+
+    def watch(self, resource: Resource, changes: _Changes, skip_if_empty: Resource | None = None) -> Watch:
+        def volumes(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+            for name, node in changes(event, informers):
+                yield (ref := Ref(PERSISTENT_VOLUMES, "", name))
+                if not node:
+                    self._changed_nodes.pop(ref, None)
+                elif ref in self._changed_nodes:
+                    self._changed_nodes[ref][node] = None
+
+        return Watch(resource, volumes, skip_if_empty=skip_if_empty)
 
     async def sync(self, volume: Obj, ctx: ReconcileContext) -> Requeue | None:
-        volumes = volumes_of_same_disk(volume, ctx.informers)
+        volumes, nodes = volumes_of_same_disk(volume, ctx.informers), self._changed_nodes.pop(ctx.ref, None)
         if volumes[0] is not volume:
             ctx.enqueue(PERSISTENT_VOLUMES.ref(volumes[0]))
             return None
-        wanted = _wanted(volumes, ctx.informers)
-        found = (attachment for other in volumes for attachment in attachments_of(name_of(other), ctx.informers))
-        attachments = {attachment["spec"]["nodeName"]: attachment for attachment in found}
-        memory = self._memories.setdefault(ctx.ref, _DiskMemory())
+        if len(volumes) == 1 and _SHARED_MODES.intersection(volume["spec"]["accessModes"]):
+            self._changed_nodes[ctx.ref] = {}
+        try:
+            return await self._sync_disk(volumes, nodes, ctx)
+        except BaseException:
+            self._changed_nodes.pop(ctx.ref, None)
+            raise
+
+    async def _sync_disk(
+        self, volumes: Sequence[Obj], nodes: Iterable[str] | None, ctx: ReconcileContext
+    ) -> Requeue | None:
+        """It looks only at these nodes and at those that it remembers, unless `nodes` is None."""
+        memory, informers = self._memories.setdefault(ctx.ref, _DiskMemory()), ctx.informers
+        attachable = [volume for volume in volumes if needs_attaching(volume, informers)]
+        if nodes is None:
+            uses = [(pod, volume) for volume in attachable for pod in pods_using(volume, informers)]
+            found = [attachment for volume in volumes for attachment in attachments_of(name_of(volume), informers)]
+        else:
+            nodes = dict.fromkeys((*nodes, *memory.waiting, *memory.unneeded_since))
+            uses = [
+                (pod, volume) for volume in attachable for node in nodes for pod in _pods_on(node, volume, informers)
+            ]
+            found = [attachment for node in nodes for attachment in attachments_on(node, ctx.ref.name, informers)]
+        wanted, attachments = _wanted(uses, informers), {entry["spec"]["nodeName"]: entry for entry in found}
         # A pod may have started on an attachment just as that was being deleted, so its node is served first.
         wanted = {node: wanted[node] for node in (*memory.unneeded_since, *wanted) if node in wanted}
         memory.waiting = {node: failure for node, failure in memory.waiting.items() if node in wanted}
@@ -98,7 +138,7 @@ class _AttachDetach:
                     ctx.events.warning(pod, "FailedAttachVolume", _multi_attach_error(needed.volume, pod, holders))
         if not memory.waiting and not memory.unneeded_since:
             del self._memories[ctx.ref]
-        await coalesce_events(sum(len(needed.pods) for needed in wanted.values()))
+        await coalesce_events(len(uses))
         later = [moment for node, moment in due.items() if node not in detaching]
         return Requeue(at=min(later)) if later else None
 
@@ -109,10 +149,9 @@ class _AttachDetach:
                 await delete_unchanged(VOLUME_ATTACHMENTS, attachment, ctx)
 
 
-def _wanted(volumes: Sequence[Obj], informers: Informers) -> dict[str, _VolumeToAttach]:
+def _wanted(uses: Iterable[tuple[Obj, Obj]], informers: Informers) -> dict[str, _VolumeToAttach]:
     """By node, in the order in which they are served: pods that have started, and then the oldest."""
-    attachable = (volume for volume in volumes if needs_attaching(volume, informers))
-    uses = [(pod, volume) for volume in attachable for pod in pods_using(volume, informers) if _needs_volumes(pod)]
+    uses = [(pod, volume) for pod, volume in uses if _needs_volumes(pod)]
     uses.sort(key=lambda use: ("podIP" not in use[0]["status"], use[0]["metadata"]["creationTimestamp"]))
     wanted: dict[str, _VolumeToAttach] = {}
     for pod, volume in uses:
@@ -127,6 +166,17 @@ def _needs_volumes(pod: Obj | None) -> bool:
     if not pod or not node_of(pod) or is_finished(pod):
         return False
     return not is_terminating(pod) or any("running" in status.get("state", ()) for status in container_statuses(pod))
+
+
+def _pods_on(node: str, volume: Obj, informers: Informers) -> Collection[Obj]:
+    """The pods that need the volume on this node."""
+    claim = bound_claim(volume, informers)
+    return informers[PODS].find(_by_claim_and_node, (namespace_of(claim), name_of(claim), node)) if claim else ()
+
+
+def _by_claim_and_node(pod: Obj) -> list[tuple[str, str, str]]:
+    claims = claim_names_of(pod)
+    return [(namespace_of(pod), claim, node_of(pod)) for claim in claims] if claims and _needs_volumes(pod) else []
 
 
 def _unmount_wait(node_name: str, informers: Informers) -> timedelta:
@@ -170,56 +220,58 @@ def _multi_attach_error(volume: Obj, pod: Obj, holders: Sequence[Obj]) -> str:
     return f"Multi-Attach error for volume {quote(name_of(volume))} Volume is already {state}"
 
 
-def _volumes_of(pod: Obj, informers: Informers) -> Iterator[Ref]:
-    for claim in claim_names_of(pod):
-        if volume := bound_volume(pod, claim, informers):
-            yield PERSISTENT_VOLUMES.ref(volume)
+def _volumes_of(pod: Obj, informers: Informers) -> Iterator[Obj]:
+    return filter(None, (bound_volume(pod, claim, informers) for claim in claim_names_of(pod)))
 
 
-def _volumes_of_pod(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if _needs_volumes(event.old) != _needs_volumes(event.new):
-        yield from _volumes_of(event.latest, informers)
+def _pod_changed(event: InformerEvent, informers: Informers) -> Iterator[_Change]:
+    """On a node that exists, only the first pod to need a volume and the last make a difference."""
+    if (is_needed := _needs_volumes(event.new)) != _needs_volumes(event.old):
+        node = node_of(event.latest)
+        for volume in _volumes_of(event.latest, informers):
+            if len(_pods_on(node, volume, informers)) <= is_needed or not informers[NODES].get("", node):
+                yield name_of(volume), node
 
 
-def _volume_of_claim(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
+def _claim_changed(event: InformerEvent, _informers: Informers) -> Iterator[_Change]:
     if name := event.latest["spec"].get("volumeName"):
-        yield Ref(PERSISTENT_VOLUMES, "", name)
+        yield name, ""
 
 
-def _volume_of_attachment(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
-    yield Ref(PERSISTENT_VOLUMES, "", volume_name_of(event.latest))
+def _attachment_changed(event: InformerEvent, _informers: Informers) -> Iterator[_Change]:
+    yield volume_name_of(event.latest), event.latest["spec"]["nodeName"]
 
 
-def _volumes_of_node(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+def _node_changed(event: InformerEvent, informers: Informers) -> Iterator[_Change]:
     if (is_managed(event.old), _lets_go(event.old)) != (is_managed(event.new), _lets_go(event.new)):
-        for attachment in informers[VOLUME_ATTACHMENTS].find(_by_node_name, event.ref.name):
-            yield Ref(PERSISTENT_VOLUMES, "", volume_name_of(attachment))
-        for pod in informers[PODS].find(by_node, event.ref.name):
-            yield from _volumes_of(pod, informers)
+        node = event.ref.name
+        for attachment in informers[VOLUME_ATTACHMENTS].find(_by_node_name, node):
+            yield volume_name_of(attachment), node
+        for pod in informers[PODS].find(by_node, node):
+            yield from ((name_of(volume), node) for volume in _volumes_of(pod, informers))
 
 
 def _by_node_name(attachment: Obj) -> tuple[str]:
     return (attachment["spec"]["nodeName"],)
 
 
-def _every_volume(_event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    return map(PERSISTENT_VOLUMES.ref, informers[PERSISTENT_VOLUMES].all())
+def _driver_changed(_event: InformerEvent, informers: Informers) -> Iterator[_Change]:
+    return ((name_of(volume), "") for volume in informers[PERSISTENT_VOLUMES].all())
 
 
-def _rest_of_disk(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
-    if event.is_delete:
-        yield from map(PERSISTENT_VOLUMES.ref, volumes_of_same_disk(event.latest, informers))
+def _volume_changed(event: InformerEvent, informers: Informers) -> Iterator[_Change]:
+    return ((name_of(volume), "") for volume in (event.latest, *volumes_of_same_disk(event.latest, informers)))
 
 
 def attachdetach_controller() -> Controller:
     controller = _AttachDetach()
     watches = (
-        Watch(PODS, _volumes_of_pod, skip_if_empty=PERSISTENT_VOLUMES),
-        Watch(NODES, _volumes_of_node, skip_if_empty=PERSISTENT_VOLUMES),
-        Watch(PERSISTENT_VOLUME_CLAIMS, _volume_of_claim),
-        Watch(PERSISTENT_VOLUMES, _rest_of_disk),
-        Watch(VOLUME_ATTACHMENTS, _volume_of_attachment),
-        Watch(CSI_DRIVERS, _every_volume),
+        controller.watch(PODS, _pod_changed, skip_if_empty=PERSISTENT_VOLUMES),
+        controller.watch(NODES, _node_changed, skip_if_empty=PERSISTENT_VOLUMES),
+        controller.watch(PERSISTENT_VOLUME_CLAIMS, _claim_changed),
+        controller.watch(PERSISTENT_VOLUMES, _volume_changed),
+        controller.watch(VOLUME_ATTACHMENTS, _attachment_changed),
+        controller.watch(CSI_DRIVERS, _driver_changed),
     )
     return Controller(
         "attachdetach", PERSISTENT_VOLUMES, controller.sync, reconcile_absent=controller.forget, watches=watches

@@ -12,6 +12,7 @@ from kubeling._controller_runtime.controller import Controller, ReconcileContext
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import coalesce_events
 from kubeling._controllers.util.indexers import select
+from kubeling._schema.managedfields.fieldset import canonical_json
 
 _OPTIONS = WriteOptions(field_manager="clusterrole-aggregation-controller", force=True)
 
@@ -33,11 +34,12 @@ def _aggregating_roles(event: InformerEvent, informers: Informers) -> Iterator[R
 async def _aggregate(role: Obj, ctx: ReconcileContext) -> None:
     if "aggregationRule" not in role:
         return
-    rules: list[Obj] = []
-    for selector in _selectors(role):
-        for source in sorted(select(selector, "", ctx.informers[CLUSTER_ROLES]), key=name_of):
-            if source is not role:
-                rules += (rule for rule in source.get("rules") or () if rule not in rules)
+    roles = ctx.informers[CLUSTER_ROLES]
+    sources = [source for selector in _selectors(role) for source in sorted(select(selector, "", roles), key=name_of)]
+    listed = (rule for source in sources if source is not role for rule in source.get("rules") or ())
+    # The server skips the rules that it has stored by their identity.
+    stored = {canonical_json(rule): rule for rule in role.get("rules") or ()}
+    rules = [stored.get(text, rule) for text, rule in {canonical_json(rule): rule for rule in listed}.items()]
     if rules != (role.get("rules") or []):
         # The UID keeps the apply from bringing back a role that has just been deleted.
         metadata = {"name": name_of(role), "uid": uid_of(role)}

@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 
 from msgspec import Struct, field
 
@@ -17,11 +18,13 @@ from kubeling._apimachinery.resources import NAMESPACES, PODS, Ref, Resource
 from kubeling._apimachinery.times import parse_time
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Requeue, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers, never
-from kubeling._controllers.util.controllerutil import coalesce_events, condition, write_status
+from kubeling._controllers.util.controllerutil import condition, write_status
 from kubeling._util.concurrency import BATCH_SIZE, for_each, in_batches
 
 _FINALIZER = "kubernetes"
 _UNWATCHED_PERIOD = timedelta(seconds=5)
+# While more objects than this remain, those that go are counted once in a period, since each count reads them all.
+_MANY_REMAINING, _RECOUNT_PERIOD = 16, timedelta(seconds=5)
 _DISCOVERY, _DELETION = "NamespaceDeletionDiscoveryFailure", "NamespaceDeletionContentFailure"
 _CONTENT, _FINALIZERS = "NamespaceContentRemaining", "NamespaceFinalizersRemaining"
 _PARSING = "NamespaceDeletionGroupVersionParsingFailure"
@@ -42,13 +45,28 @@ class _DeletionResult(Struct):
     errors: list[str] = field(default_factory=list)
 
 
+class _LastCount(Struct, frozen=True):
+    """The resources of which many objects remained in a namespace, and when to count them again."""
+
+    resources: Sequence[Resource]
+    due: datetime
+
+    def can_wait(self, ctx: ReconcileContext) -> bool:
+        informers = map(ctx.informers.informer, self.resources)
+        sizes = [len(informer.cache.in_namespace(ctx.ref.name)) if informer else 0 for informer in informers]
+        return ctx.clock.now() < self.due and all(sizes) and sum(sizes) > _MANY_REMAINING
+
+
 def _needs_deletion(namespace: Obj | None) -> bool:
     return bool(namespace and is_terminating(namespace) and _FINALIZER in namespace["spec"].get("finalizers", ()))
 
 
-async def _sync_namespace(namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
+async def _sync_namespace(counts: dict[str, _LastCount], namespace: Obj, ctx: ReconcileContext) -> Requeue | None:
     if not _needs_deletion(namespace):
         return None
+    if (last := counts.pop(uid_of(namespace), None)) and last.can_wait(ctx):
+        counts[uid_of(namespace)] = last
+        return Requeue(at=last.due)
     discovery, result = await ctx.api.discover(), _DeletionResult()
     resources = [kind for kind in discovery.preferred("list", "delete") if kind.namespaced]
     # Pods are deleted first, so that they end while their policies, credentials and configuration still exist.
@@ -73,7 +91,8 @@ async def _sync_namespace(namespace: Obj, ctx: ReconcileContext) -> Requeue | No
     if not result.remaining:
         others = [finalizer for finalizer in namespace["spec"]["finalizers"] if finalizer != _FINALIZER]
         await ctx.api.update(NAMESPACES, {**namespace, "spec": {"finalizers": others}}, subresource="finalize")
-    await coalesce_events(sum(map(len, result.remaining.values())))
+    elif sum(map(len, result.remaining.values())) > _MANY_REMAINING:
+        counts[uid_of(namespace)] = _LastCount([*result.remaining], ctx.clock.now() + _RECOUNT_PERIOD)
     # No event tells of a resource that cannot be watched, as some of an extension server's cannot.
     if not due and not all(map(ctx.informers.informer, result.remaining)):
         return Requeue(ctx.clock.now() + _UNWATCHED_PERIOD, is_poll=True)
@@ -159,6 +178,7 @@ def _problems(
 
 def namespace_controller() -> Controller:
     terminating: set[str] = set()
+    counts: dict[str, _LastCount] = {}
 
     def namespace_changed(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
         if _needs_deletion(event.new):
@@ -166,6 +186,7 @@ def namespace_controller() -> Controller:
             yield event.ref
         else:
             terminating.discard(name_of(event.latest))
+            counts.pop(uid_of(event.latest), None)
 
     def content_changed(event: InformerEvent, _informers: Informers) -> Iterator[Ref]:
         old, new, namespace = event.old, event.new, namespace_of(event.latest)
@@ -173,4 +194,4 @@ def namespace_controller() -> Controller:
             yield Ref(NAMESPACES, "", namespace)
 
     watches = Watch(NAMESPACES, namespace_changed), Watch(EVERY_RESOURCE, content_changed, skip_if_empty=terminating)
-    return Controller("namespace", resource=NAMESPACES, reconcile=_sync_namespace, predicate=never, watches=watches)
+    return Controller("namespace", NAMESPACES, partial(_sync_namespace, counts), predicate=never, watches=watches)

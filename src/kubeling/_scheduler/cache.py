@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec import Struct, field
 from msgspec.json import encode
 
-from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of
+from kubeling._apimachinery.objects import NOTHING, Obj, dig, labels_of, namespace_of, uid_of, without_empty
 from kubeling._apimachinery.selectors import Selector
 from kubeling._controller_runtime.cache import Cache
 from kubeling._controllers.util.indexers import select
@@ -91,6 +91,7 @@ class SchedulerCache:
         self._reservations: dict[str, dict[int, Reservation]] = {}
         # A removal or a node change may let a pod fit where it did not. An addition may do the reverse.
         self.removal_count = self.addition_count = 0
+        self._taint_keys: Counter[str] = Counter(taint["key"] for taint in _UNSCHEDULABLE_TAINTS)
         self._node_infos: dict[str, NodeInfo] = {}
         # The assigned pods, stored under their UIDs, for lookups by label.
         self._pod_index = Cache()
@@ -243,12 +244,12 @@ class SchedulerCache:
             tolerated = self.feasible_nodes({"tolerations": spec.get("tolerations", ())})
             feasible.reasons = tolerated.reasons + Counter({_UNSELECTED: len(tolerated.nodes) - len(feasible.nodes)})
             return feasible
-        key = encode((_node_selectors(spec), spec.get("tolerations", ())))
-        return self._feasible_nodes.get_or_create(key, lambda: FeasibleNodes(spec, self.nodes.values()))
+        spec = self._node_constraints(spec)
+        return self._feasible_nodes.get_or_create(encode(spec), lambda: FeasibleNodes(spec, self.nodes.values()))
 
     def full_nodes(self, pod_info: PodInfo) -> FullNodes | None:
         """What is known of the nodes that lack room for this pod, if they are being remembered."""
-        key = self._full_nodes and _room_key(pod_info)
+        key = self._full_nodes and self._room_key(pod_info)
         for full_nodes, entry in reversed(self._full_nodes.items()):
             if entry[0] == key and full_nodes.holds_for(pod_info.requests):
                 self._full_nodes.put(full_nodes, entry)
@@ -257,7 +258,20 @@ class SchedulerCache:
 
     def remember_full_nodes(self, pod_info: PodInfo, feasible: FeasibleNodes) -> None:
         full_nodes = FullNodes(node_info.name for node_info in feasible.nodes)
-        self._full_nodes.put(full_nodes, (_room_key(pod_info), pod_info.pod["spec"]))
+        self._full_nodes.put(full_nodes, (self._room_key(pod_info), self._node_constraints(pod_info.pod["spec"])))
+
+    def _room_key(self, pod_info: PodInfo) -> bytes:
+        """All that decides whether a node has room for the pod, but for the amounts that it requests."""
+        constraints = self._node_constraints(pod_info.pod["spec"])
+        return encode((constraints, [*pod_info.requests], pod_info.ports, pod_info.priority))
+
+    def _node_constraints(self, spec: Obj) -> Obj:
+        """The part of a pod's spec that admits it to nodes, without the tolerations of taints that no node has."""
+        labels, required = _node_selectors(spec)
+        keys = self._taint_keys
+        tolerations = [entry for entry in spec.get("tolerations", ()) if "key" not in entry or entry["key"] in keys]
+        affinity = required and {"nodeAffinity": {REQUIRED: required}}
+        return without_empty(nodeSelector=labels, affinity=affinity, tolerations=tolerations)
 
     def _node_info(self, name: str) -> NodeInfo:
         return self._node_infos.get(name) or self._node_infos.setdefault(name, NodeInfo(name))
@@ -294,6 +308,8 @@ class SchedulerCache:
         for pod_info in node_info.pods.values():
             self._count_terms(pod_info, node_info.labels, sign)
             self._count_in_domains(pod_info, sign)
+        for taint in taints_of(node_info.node):
+            add_count(self._taint_keys, taint["key"], sign)
         for feasible in self._feasible_nodes.values() if node_info.node else ():
             feasible.count(node_info, sign)
 
@@ -316,12 +332,6 @@ def _count_usage(pod_info: PodInfo, totals: NodeInfo | Reservation, sign: int) -
         add_count(totals.requested, name, sign * amount)
     for port in pod_info.ports:
         add_count(totals.ports, port, sign)
-
-
-def _room_key(pod_info: PodInfo) -> bytes:
-    """All that decides whether a node has room for the pod, but for the amounts that it requests."""
-    spec, resources = pod_info.pod["spec"], [*pod_info.requests]
-    return encode((_node_selectors(spec), spec.get("tolerations"), resources, pod_info.ports, pod_info.priority))
 
 
 def _node_selectors(spec: Obj) -> tuple[Obj | None, Obj | None]:

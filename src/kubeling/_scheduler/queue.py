@@ -16,7 +16,9 @@ from functools import reduce
 
 from msgspec import Struct, field
 
+from kubeling._apimachinery.objects import Obj
 from kubeling._apimachinery.resources import PODS, Ref
+from kubeling._helpers.taints import PREFER_NO_SCHEDULE, taints_of
 from kubeling._scheduler import queueing_hints as hints
 from kubeling._scheduler.cache import NodeInfo, SchedulerCache, rejection
 from kubeling._scheduler.filter import CycleState
@@ -37,12 +39,19 @@ class _Demand(Struct, frozen=True):
     priority: int
     # Pods of a lower priority than this may be preempted for it.
     preempts_below: float
+    # The key and the effect of each of its tolerations.
+    tolerated: frozenset[tuple[str, str]]
 
     def least_with(self, other: _Demand) -> _Demand:
         """A demand that is met wherever either of the two is."""
         shared = self.requests.keys() & other.requests.keys()
         requests = {name: min(self.requests[name], other.requests[name]) for name in shared}
-        return _Demand(requests, max(self.priority, other.priority), max(self.preempts_below, other.preempts_below))
+        priority, preempts_below = max(self.priority, other.priority), max(self.preempts_below, other.preempts_below)
+        return _Demand(requests, priority, preempts_below, self.tolerated | other.tolerated)
+
+    def may_tolerate(self, taint: Obj) -> bool:
+        covering = itertools.product(("", taint["key"]), ("", taint["effect"]))
+        return taint["effect"] == PREFER_NO_SCHEDULE or not self.tolerated.isdisjoint(covering)
 
 
 class _EquivalenceClass(Struct):
@@ -239,6 +248,8 @@ class UnschedulableQueue:
     def _has_room(self, node: str, demand: _Demand | None) -> bool:
         if not demand or not (node_info := self._cache.nodes.get(node)):
             return False
+        if not all(map(demand.may_tolerate, taints_of(node_info.node))):
+            return False
         if min(node_info.priorities, default=math.inf) < demand.preempts_below:
             return True
         taken, _ = self._cache.taken_on(node_info, demand.priority)
@@ -251,4 +262,6 @@ def _demand_of(state: CycleState, lacks_room: bool) -> _Demand | None:
     if state.claims.prefilter_error or (pod_info.node and not lacks_room):
         return None
     may_preempt = not pod_info.node and pod_info.pod["spec"].get("preemptionPolicy") != "Never"
-    return _Demand(pod_info.requests, pod_info.priority, pod_info.priority if may_preempt else -math.inf)
+    tolerations = pod_info.pod["spec"].get("tolerations", ())
+    tolerated = frozenset((toleration.get("key", ""), toleration.get("effect", "")) for toleration in tolerations)
+    return _Demand(pod_info.requests, pod_info.priority, pod_info.priority if may_preempt else -math.inf, tolerated)

@@ -18,7 +18,6 @@ from kubeling._apimachinery.text import quote, summarize
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import EVERY_RESOURCE, InformerEvent, Informers
 from kubeling._controllers.util.controllerutil import (
-    coalesce_events,
     condition,
     remove_finalizer,
     write_condition,
@@ -152,13 +151,14 @@ async def _delete_instances(definition: Obj, ctx: ReconcileContext) -> bool:
         # The CRD has the name of a built-in resource, so it was never served and has no objects.
         return True
     await in_batches(delete, [item for item in objects if not is_terminating(item)])
-    await coalesce_events(len(objects))
     return not (await ctx.api.list(resource)).items
 
 
 def _crd_of(event: InformerEvent, informers: Informers) -> Iterator[Ref]:
+    """For the last object that goes, and for one whose create was under way as the deletion began."""
     ref = Ref(CUSTOM_RESOURCE_DEFINITIONS, "", str(event.resource))
-    if (definition := informers.get(ref)) and is_terminating(definition):
+    is_waiting = (definition := informers.get(ref)) and is_terminating(definition)
+    if is_waiting and (event.is_add or not informers[event.resource].all()):
         yield ref
 
 
@@ -167,6 +167,13 @@ CRD_FINALIZER_CONTROLLER = Controller(
     resource=CUSTOM_RESOURCE_DEFINITIONS,
     reconcile=_finalize,
     predicate=lambda event: is_terminating(event.latest),
-    watches=(Watch(EVERY_RESOURCE, _crd_of, lambda event: event.is_delete, skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS),),
+    watches=(
+        Watch(
+            EVERY_RESOURCE,
+            _crd_of,
+            lambda event: event.is_add or event.is_delete,
+            skip_if_empty=CUSTOM_RESOURCE_DEFINITIONS,
+        ),
+    ),
     field_manager="kube-apiserver",
 )

@@ -95,9 +95,14 @@ def attachments_on(node: str, volume_name: str, informers: Informers) -> Collect
     return informers[VOLUME_ATTACHMENTS].find(_by_volume, (volume_name, node))
 
 
-def pods_using(volume: Obj, informers: Informers) -> Iterator[Obj]:
+def bound_claim(volume: Obj, informers: Informers) -> Obj | None:
     claim = (ref := claim_named_by(volume)) and informers.get(ref)
-    if claim and dig(claim, "status", "phase") == "Bound" and claim["spec"].get("volumeName") == name_of(volume):
+    is_bound = claim and dig(claim, "status", "phase") == "Bound" and claim["spec"].get("volumeName") == name_of(volume)
+    return claim if claim and is_bound else None
+
+
+def pods_using(volume: Obj, informers: Informers) -> Iterator[Obj]:
+    if claim := bound_claim(volume, informers):
         yield from users_of(claim, informers)
 
 
