@@ -183,7 +183,10 @@ def _take_own(slice_: Obj, unplaced: dict[Hashable, Obj], outdated: _Outdated | 
     if outdated is None:
         own_now = [unplaced.pop(_identity(old), None) for old in own]
     elif pods := outdated.get(name_of(slice_)):
-        own_now = [unplaced.pop(_identity(old), None) if old["targetRef"]["name"] in pods else old for old in own]
+        own_now = [
+            unplaced.pop(_identity(old), None) if old.get("targetRef", NOTHING).get("name") in pods else old
+            for old in own
+        ]
     else:
         return own
     return list(filter(None, own_now))
