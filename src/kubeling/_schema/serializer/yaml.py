@@ -254,7 +254,7 @@ class _Dumper(yaml.SafeDumper):
         is_integer = isinstance(number, int) and -(2**63) <= number < 2**64
         text = str(number) if is_integer else float_text(number)
         # PyYAML writes out any tag that it would not have guessed, and it takes 1e+21 for a string.
-        return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), text)  # type: ignore[no-untyped-call]
+        return self.represent_scalar(self.resolve(yaml.ScalarNode, text, (True, False)), text)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
