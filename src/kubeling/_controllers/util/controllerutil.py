@@ -83,8 +83,7 @@ async def deferred_error(writes: Awaitable[object]) -> ApiError | None:
 async def coalesce_events(objects_read: int) -> None:
     """Yields to the event loop in proportion to the objects read, so that the events meanwhile cause one reconcile.
 
-    A reconcile that reads all its pods would otherwise run once for each pod's event, at quadratic cost. For a
-    StatefulSet of 300 pods behind a Service, this saves over a third of the CPU time.
+    A reconcile that reads all its pods would otherwise run once for each pod's event, at quadratic cost.
     """
     for _ in range(objects_read // _OBJECTS_PER_TURN):
         await asyncio.sleep(0)
