@@ -44,7 +44,7 @@ def scenario_a_run(c):
     make_due(c, "0 3 1 1 *")
     (job,) = jobs(c, 1)
     (year,) = re.findall(r"(\d{4})-01-01T03", str(job["metadata"]["annotations"]))
-    c.alias(f"{year}-01-01T03", "$YEAR-01-01T03")
+    c.alias(f"{year}-01-01T03:00:00+09", "$YEAR-01-01T03:00:00+09")
     c.see("job", job["metadata"])
     c.see("running", status(c, 1))
     finish(c, active(c, 1)[0])
