@@ -179,6 +179,14 @@ class User:
                 raise
         await pass_turns(self.random.choice((0, 0, 2, 10, 40, 150)))
 
+    async def end_deadlocks(self, cluster):
+        """As on Kubernetes, a pod that is deleted in the foreground and a claim that it owns wait for each other."""
+        objects = await everything(cluster.api)
+        for claim in (obj for obj in objects.values() if obj["kind"] == "PersistentVolumeClaim"):
+            owner = objects.get((controller_of(claim) or {}).get("uid"))
+            if owner and owner["kind"] == "Pod" and FOREGROUND_FINALIZER in finalizers_of(owner):
+                await cluster.api.patch(PODS.ref(owner), {"metadata": {"finalizers": None}})
+
     async def _create(self, cluster):
         kind, namespace_name = self.random.choice(KINDS), self.random.choice(NAMESPACE_NAMES)
         if not await read(cluster.api, Ref(NAMESPACES, "", namespace_name)):

@@ -4,7 +4,7 @@ import pytest
 
 import kubeling
 from tests.controllers.settled_cluster import SettledCluster, condition
-from tests.controllers.workloads import service, with_image, workload
+from tests.controllers.workloads import claim, service, with_image, workload
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
 
@@ -76,3 +76,15 @@ def test_waiting_for_a_load_balancer_ends(settled, settled_kubectl):
     )
     settled_kubectl("wait", "service/web", "--for=jsonpath={.status.loadBalancer.ingress[0].ip}")
     assert settled.get("service/other")["status"] == {"loadBalancer": {}}
+
+
+def test_a_stateful_set_does_not_take_a_claim_that_is_to_go_with_an_earlier_set_of_its_name():
+    earlier = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "earlier"}
+    with kubeling.Cluster(controllers="*,-garbagecollector") as cluster:
+        settled = SettledCluster(cluster)
+        settled.create({**claim(""), "metadata": {"name": "data-db-0", "ownerReferences": [earlier]}})
+        settled.create(workload("StatefulSet", "db", replicas=1, volumeClaimTemplates=[claim("data")]))
+        assert settled.names("pods") == []
+        settled.delete("pvc/data-db-0")
+        assert settled.ready_nodes("db") != []
+        assert "ownerReferences" not in settled.get("pvc/data-db-0")["metadata"]

@@ -9,6 +9,7 @@ def caches_catch_up(c, *plurals):
     name, labels = f"{c.ns}-litter", {"litter": "yes"}
     template = {"metadata": {"labels": labels}, "spec": {**POD_SPEC, "nodeSelector": labels}}
     workload = {"selector": {"matchLabels": labels}, "template": template}
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
     kinds = {
         "configmaps": (c.path("v1", "configmaps"), {}),
         "pods": (c.path("v1", "pods"), {"spec": POD_SPEC}),
@@ -17,6 +18,10 @@ def caches_catch_up(c, *plurals):
         "daemonsets": (c.path("apps/v1", "daemonsets"), {"spec": workload}),
         "nodes": ("/api/v1/nodes", {"spec": {"taints": [{"key": name, "effect": "NoSchedule"}]}}),
         "storageclasses": ("/apis/storage.k8s.io/v1/storageclasses", {"provisioner": "litter.example.com"}),
+        "persistentvolumeclaims": (
+            c.path("v1", "persistentvolumeclaims"),
+            {"spec": {**claim, "storageClassName": name}},
+        ),
         "persistentvolumes": (
             "/api/v1/persistentvolumes",
             {

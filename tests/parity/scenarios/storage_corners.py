@@ -3,6 +3,7 @@
 from tests.parity.scenarios.storage import claim, claim_at, held, in_phase, volume, volume_at
 from tests.support.cache_sync import caches_catch_up
 from tests.support.events import events
+from tests.support.objects import reference_to
 
 CLAIM = "PersistentVolumeClaim"
 
@@ -148,3 +149,22 @@ def scenario_a_volume_on_its_way_out_is_passed_over(c):
     claim(c, "data")
     c.see("volume", in_phase(c, claim_at(c, "data"), "Bound")["spec"]["volumeName"])
     c.patch(volume_at(c, "leaving"), {"metadata": {"finalizers": None}})
+
+
+def scenario_a_pod_and_its_own_claim_hold_each_other_in_the_foreground(c):
+    """A StatefulSet that scales down gives a pod its claim in this way."""
+    node, at = f"{c.ns}-node", c.path("v1", "pods", "app")
+    c.later_delete(f"/api/v1/nodes/{node}")
+    c.create("/api/v1/nodes", {"metadata": {"name": node}})
+    claim(c, "data")
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    spec = {"nodeName": node, "volumes": volumes, "containers": [{"name": "main", "image": "app:1"}]}
+    owner = c.create(c.path("v1", "pods"), {"metadata": {"name": "app"}, "spec": spec})
+    c.patch(claim_at(c, "data"), {"metadata": {"ownerReferences": [reference_to(owner, blockOwnerDeletion=True)]}})
+    caches_catch_up(c, "pods", "persistentvolumeclaims")
+    c.delete(at, {"propagationPolicy": "Foreground", "gracePeriodSeconds": 0})
+    c.until(lambda: "deletionTimestamp" in c.get(claim_at(c, "data")).body["metadata"])
+    caches_catch_up(c, "pods", "persistentvolumeclaims")
+    c.see("held", [c.get(path).body["metadata"]["finalizers"] for path in (at, claim_at(c, "data"))])
+    c.patch(at, {"metadata": {"finalizers": None}})
+    c.gone(claim_at(c, "data"))

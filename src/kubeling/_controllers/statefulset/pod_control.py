@@ -175,8 +175,9 @@ def _has_foreign_controller(claim: Obj, owner: Obj, pod: Obj) -> bool:
 
 def _is_claim_stale(claim: Obj, owner: Obj, pod: Obj) -> bool:
     """A new pod must not take a claim that the garbage collector is about to delete."""
-    is_owned = any((ref["kind"], ref["name"]) == _named(pod) for ref in owners_of(claim))
-    return is_owned and _deletes_claims(owner, "whenScaled")
+    uids = {(ref["kind"], ref["name"]): ref["uid"] for ref in owners_of(claim)}
+    is_of_earlier_set = uids.get(_named(owner), uid_of(owner)) != uid_of(owner)
+    return is_of_earlier_set or (_named(pod) in uids and _deletes_claims(owner, "whenScaled"))
 
 
 def _named(obj: Obj) -> tuple[str, str]:
