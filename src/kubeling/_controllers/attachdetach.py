@@ -44,6 +44,8 @@ from kubeling._helpers.taints import taints_of
 # How long a lost node is given to unmount a volume, before that is detached by force.
 _MAX_WAIT_FOR_UNMOUNT = timedelta(minutes=6)
 _WAIT_FOR_CACHE = timedelta(seconds=1)
+# This is a real node's default limit. With more, a list for each detach would make a scale-down quadratic.
+_MOST_PODS_TO_LIST = 110
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 
@@ -180,7 +182,11 @@ def _pods_on(node: str, volume: Obj, informers: Informers) -> Collection[Obj]:
 
 async def _has_uncached_user(node: str, volumes: Sequence[Obj], ctx: ReconcileContext) -> bool:
     """Whether a pod that the cache does not show on the node yet needs the disk."""
-    for claim in filter(None, (bound_claim(volume, ctx.informers) for volume in volumes)):
+    if len(ctx.informers[PODS].find(by_node, node)) > _MOST_PODS_TO_LIST:
+        return False
+    claims = (bound_claim(volume, ctx.informers) for volume in volumes)
+    # No pod is scheduled with a claim that is being deleted.
+    for claim in (claim for claim in claims if claim and not is_terminating(claim)):
         for pod in (await ctx.api.list(PODS, namespace_of(claim), fields=f"spec.nodeName={node}")).items:
             cached = ctx.informers.get(PODS.ref(pod))
             is_new = not (cached and uid_of(cached) == uid_of(pod) and node_of(cached))
