@@ -5,11 +5,10 @@ import random
 
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.objects import labels_of, name_of
-from kubeling._apimachinery.resources import CONFIG_MAPS, PODS, Ref
+from kubeling._apimachinery.resources import CONFIG_MAPS, Ref
 from kubeling._apimachinery.selectors import Selector
 from kubeling._storage.label_index import MOST_KEYS
 from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
-from tests.controllers.workloads import pod
 from tests.support.objects import config_map
 
 
@@ -33,25 +32,6 @@ def test_lists_follow_every_change_of_labels():
                 assert (await cluster.api.list(CONFIG_MAPS, "default", labels=text)).items == expected
                 matched += len(expected)
         assert matched > 300
-
-    run_repeatably(run())
-
-
-def test_lists_by_node_follow_pods_that_are_bound_and_deleted():
-    async def run():
-        draw, matched = random.Random(0), 0
-        async with in_loop_cluster(2) as cluster:
-            for _ in range(40):
-                name, node = draw.choice("abcdef"), draw.choice(["node-1", "node-2"])
-                if name in map(name_of, (await cluster.api.list(PODS)).items):
-                    await cluster.api.delete(Ref(PODS, "default", name), Preconditions())
-                else:
-                    await cluster.create(pod(name))
-                await cluster.settle()
-                expected = [obj for obj in (await cluster.api.list(PODS)).items if obj["spec"]["nodeName"] == node]
-                assert (await cluster.api.list(PODS, "default", fields=f"spec.nodeName={node}")).items == expected
-                matched += len(expected)
-        assert matched > 30
 
     run_repeatably(run())
 

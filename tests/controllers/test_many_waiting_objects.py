@@ -6,22 +6,12 @@ from collections import Counter
 import pytest
 
 import kubeling
-from benchmarks.shapes.steps import mounting
 from kubeling._apimachinery.api import Preconditions
 from kubeling._apimachinery.objects import name_of
-from kubeling._apimachinery.resources import (
-    CONFIG_MAPS,
-    NAMESPACES,
-    NODES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PODS,
-    VOLUME_ATTACHMENTS,
-    Ref,
-)
+from kubeling._apimachinery.resources import CONFIG_MAPS, NAMESPACES, NODES, PERSISTENT_VOLUME_CLAIMS, PODS, Ref
 from kubeling._helpers.pods import node_of
 from kubeling._scheduler.schedule_one import SchedulingCycle
 from tests.controllers.in_loop_cluster import in_loop_cluster, run_repeatably
-from tests.controllers.random_actions import pass_turns
 from tests.controllers.settled_cluster import condition
 from tests.controllers.workloads import claim, job, pod, workload
 from tests.support.objects import config_map, namespace
@@ -118,27 +108,6 @@ def test_a_claim_is_kept_for_a_pod_that_the_cache_has_not_seen():
             await delete(cluster, PODS, "early")
             await cluster.settle()
             assert await names(cluster, PERSISTENT_VOLUME_CLAIMS) == ["late"]
-
-    run_repeatably(run())
-
-
-def test_a_volume_stays_attached_for_a_pod_that_the_cache_has_not_seen():
-    async def run():
-        connection = Connection()
-        async with in_loop_cluster(1, connect=connection) as cluster:
-            await create(cluster, claim("data"), pod("first", **mounting("data")))
-            (attachment,) = (await cluster.api.list(VOLUME_ATTACHMENTS)).items
-            connection.is_current.clear()
-            await cluster.api.delete(Ref(PODS, "default", "first"), Preconditions(), grace_seconds=0)
-            await pass_turns(10)
-            await cluster.create(pod("second", nodeName="node-1", **mounting("data")))
-            # This lets through the deletion alone.
-            connection.is_current.set()
-            connection.is_current.clear()
-            await pass_turns(100)
-            connection.is_current.set()
-            await cluster.settle()
-            assert (await cluster.api.list(VOLUME_ATTACHMENTS)).items == [attachment]
 
     run_repeatably(run())
 

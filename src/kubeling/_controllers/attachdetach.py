@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct, field
 
 from kubeling._apimachinery.conditions import condition_is_true
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of, uid_of
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of
 from kubeling._apimachinery.resources import (
     CSI_DRIVERS,
     NODES,
@@ -43,9 +43,6 @@ from kubeling._helpers.taints import taints_of
 
 # How long a lost node is given to unmount a volume, before that is detached by force.
 _MAX_WAIT_FOR_UNMOUNT = timedelta(minutes=6)
-_WAIT_FOR_CACHE = timedelta(seconds=1)
-# This is a real node's default limit. With more, a list for each detach would make a scale-down quadratic.
-_MOST_PODS_TO_LIST = 110
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 
@@ -123,9 +120,6 @@ class _AttachDetach:
         unneeded = {node: attachment for node, attachment in attachments.items() if node not in wanted}
         memory.unneeded_since = {node: memory.unneeded_since.get(node) or ctx.clock.now() for node in unneeded}
         due = {node: since + _unmount_wait(node, ctx.informers) for node, since in memory.unneeded_since.items()}
-        for node in unneeded:
-            if due[node] <= ctx.clock.now() and await _has_uncached_user(node, attachable, ctx):
-                due[node] = ctx.clock.now() + _WAIT_FOR_CACHE
         detaching = [node for node in unneeded if due[node] <= ctx.clock.now()]
         for node in detaching:
             if not is_terminating(unneeded[node]):
@@ -178,21 +172,6 @@ def _pods_on(node: str, volume: Obj, informers: Informers) -> Collection[Obj]:
     """The pods that need the volume on this node."""
     claim = bound_claim(volume, informers)
     return informers[PODS].find(_by_claim_and_node, (namespace_of(claim), name_of(claim), node)) if claim else ()
-
-
-async def _has_uncached_user(node: str, volumes: Sequence[Obj], ctx: ReconcileContext) -> bool:
-    """Whether a pod that the cache does not show on the node yet needs the disk."""
-    if len(ctx.informers[PODS].find(by_node, node)) > _MOST_PODS_TO_LIST:
-        return False
-    claims = (bound_claim(volume, ctx.informers) for volume in volumes)
-    # No pod is scheduled with a claim that is being deleted.
-    for claim in (claim for claim in claims if claim and not is_terminating(claim)):
-        for pod in (await ctx.api.list(PODS, namespace_of(claim), fields=f"spec.nodeName={node}")).items:
-            cached = ctx.informers.get(PODS.ref(pod))
-            is_new = not (cached and uid_of(cached) == uid_of(pod) and node_of(cached))
-            if is_new and name_of(claim) in claim_names_of(pod) and _needs_volumes(pod):
-                return True
-    return False
 
 
 def _by_claim_and_node(pod: Obj) -> list[tuple[str, str, str]]:

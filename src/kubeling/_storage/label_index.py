@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from functools import partial
 
-from kubeling._apimachinery.objects import Obj, labels_of
+from kubeling._apimachinery.objects import labels_of
 from kubeling._storage.records import Record
 from kubeling._util.lru import LRUCache
 
 MOST_KEYS = 8
-# A pod's node is indexed as if it were a label with this key, which no label can have.
-NODE_NAME = "spec nodeName"
 
 _NamesByValue = dict[str, set[str]]
 
@@ -26,7 +24,7 @@ class LabelIndex:
         return self._by_key.get_or_create(key, partial(self._build, key)).get(value, ())
 
     def update(self, name: str, old: Record | None, new: Record | None) -> None:
-        before, after = self._labels(old) if old else {}, self._labels(new) if new else {}
+        before, after = labels_of(old.object) if old else {}, labels_of(new.object) if new else {}
         for key, by_value in self._by_key.items() if before != after else ():
             if key in before:
                 by_value[before[key]].remove(name)
@@ -35,17 +33,9 @@ class LabelIndex:
             if key in after:
                 by_value.setdefault(after[key], set()).add(name)
 
-    def _labels(self, record: Record) -> Mapping[str, str]:
-        return _with_node(record.object) if NODE_NAME in self._by_key else labels_of(record.object)
-
     def _build(self, key: str) -> _NamesByValue:
         by_value: _NamesByValue = {}
-        read = _with_node if key == NODE_NAME else labels_of
         for name, record in self._records.items():
-            if key in (labels := read(record.object)):
+            if key in (labels := labels_of(record.object)):
                 by_value.setdefault(labels[key], set()).add(name)
         return by_value
-
-
-def _with_node(pod: Obj) -> Mapping[str, str]:
-    return {**labels_of(pod), NODE_NAME: pod["spec"].get("nodeName", "")}

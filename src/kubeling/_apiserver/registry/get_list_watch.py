@@ -15,13 +15,11 @@ from kubeling._apimachinery.api import EventType
 from kubeling._apimachinery.errors import ApiError, BadRequestError, GoneError, invalid, not_found
 from kubeling._apimachinery.field_errors import FieldError, Forbidden, Invalid, NotSupported
 from kubeling._apimachinery.objects import Obj, dig, labels_of, name_of, namespace_of, without_empty
-from kubeling._apimachinery.resources import PODS
 from kubeling._apimachinery.selectors import FieldTerm, Selector, SelectorError, parse_field_selector
 from kubeling._apimachinery.text import show
 from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.commits import revision_in
 from kubeling._apiserver.registry.request import RequestContext
-from kubeling._storage.label_index import NODE_NAME
 from kubeling._storage.records import Record
 from kubeling._storage.store import Store
 from kubeling._storage.watch_cache import CompactedError, Predicate, Watcher, WatcherEvent
@@ -71,8 +69,6 @@ class SelectionPredicate(NamedTuple):
     # The terms that can be tested only once an object is converted to the version that was asked for.
     matches_converted: Predicate | None = None
     exact_labels: Sequence[tuple[str, str]] = ()
-    # Only for pods.
-    node_name: str = ""
 
     def filter(self, records: Sequence[Record], enough: int = 0) -> Sequence[Record]:
         """The matching records. The search may stop once it has found `enough`."""
@@ -98,8 +94,7 @@ def select(ctx: RequestContext, labels: str, fields: str) -> SelectionPredicate:
     namespace = ctx.namespace or exact.get("metadata.namespace", "")
     matches_converted = partial(_passes, late_tests) if late_tests else None
     name = ctx.name or exact.get("metadata.name", "")
-    node_name = exact.get("spec.nodeName", "") if ctx.served.resource == PODS else ""
-    return SelectionPredicate(namespace, name, matches, matches_converted, selector.exact_labels(), node_name)
+    return SelectionPredicate(namespace, name, matches, matches_converted, selector.exact_labels())
 
 
 def _passes(tests: Sequence[_FieldTest], obj: Obj) -> bool:
@@ -250,9 +245,11 @@ class Reads:
             return collection.scan_after(namespace, revision, after)
         if name and is_latest and bool(namespace) == ctx.served.resource.namespaced:
             return [record] if (record := collection.get(namespace, name)) else []
-        on_node = [(NODE_NAME, predicate.node_name)] if predicate.node_name else []
-        labels = [*on_node, *predicate.exact_labels]
-        return collection.candidates(namespace, labels) if is_latest else collection.scan(namespace, revision)
+        return (
+            collection.candidates(namespace, predicate.exact_labels)
+            if is_latest
+            else collection.scan(namespace, revision)
+        )
 
 
 async def stale_record(store: Store, ctx: RequestContext) -> Record:
