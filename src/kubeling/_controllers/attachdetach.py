@@ -229,7 +229,8 @@ def _pod_changed(event: InformerEvent, informers: Informers) -> Iterator[_Change
     if (is_needed := _needs_volumes(event.new)) != _needs_volumes(event.old):
         node = node_of(event.latest)
         for volume in _volumes_of(event.latest, informers):
-            if len(_pods_on(node, volume, informers)) <= is_needed or not informers[NODES].get("", node):
+            others = len(_pods_on(node, volume, informers)) - (1 if is_needed else 0)
+            if others <= 0 or not informers[NODES].get("", node):
                 yield name_of(volume), node
 
 

@@ -11,7 +11,6 @@ from operator import itemgetter
 
 from msgspec.json import decode, encode
 
-from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.objects import (
     Obj,
     annotations_of,
@@ -25,11 +24,7 @@ from kubeling._apimachinery.resources import ENDPOINTS, SERVICES, Ref
 from kubeling._controller_runtime.controller import Controller, ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util import endpoint_util
-from kubeling._controllers.util.controllerutil import (
-    delete_unchanged,
-    is_namespace_terminating,
-    read_live,
-)
+from kubeling._controllers.util.controllerutil import delete_unchanged, read_live, unless_namespace_terminates
 from kubeling._controllers.util.selected_pods import ChangedPods, SelectedPods
 from kubeling._helpers.pods import is_ready, node_of
 
@@ -126,12 +121,7 @@ async def _write_endpoints(service: Obj, addresses: _Addresses, ctx: ReconcileCo
     }
     annotations = edited(dict(annotations_of(base)), **updates)
     wanted = with_metadata(edited(base, subsets=subsets or None), labels=labels, annotations=annotations)
-    try:
-        return await (ctx.api.update if existing else ctx.api.create)(ENDPOINTS, wanted)
-    except ApiError as error:
-        if is_namespace_terminating(error):
-            return None
-        raise
+    return await unless_namespace_terminates((ctx.api.update if existing else ctx.api.create)(ENDPOINTS, wanted))
 
 
 async def _delete_endpoints(ctx: ReconcileContext) -> None:

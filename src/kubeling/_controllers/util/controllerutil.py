@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable
+from typing import TypeVar
 
 from kubeling._apimachinery.api import Preconditions, Propagation
 from kubeling._apimachinery.conditions import conditions_of, with_condition
@@ -12,6 +13,8 @@ from kubeling._apimachinery.errors import ApiError, ConflictError, NotFoundError
 from kubeling._apimachinery.objects import Obj, dig, finalizers_of, name_of, namespace_of, uid_of, version_of
 from kubeling._apimachinery.resources import Ref, Resource
 from kubeling._controller_runtime.controller import ReconcileContext
+
+T = TypeVar("T")
 
 _OBJECTS_PER_TURN = 16
 
@@ -72,12 +75,22 @@ async def deferred_error(writes: Awaitable[object]) -> ApiError | None:
     A conflict is raised at once, since that status would be stale. A terminating namespace is no error.
     """
     try:
-        await writes
+        await unless_namespace_terminates(writes)
     except ConflictError:
         raise
     except ApiError as error:
-        return None if is_namespace_terminating(error) else error
+        return error
     return None
+
+
+async def unless_namespace_terminates(writes: Awaitable[T]) -> T | None:
+    """The result of writes, or None if they were refused because their namespace is being deleted."""
+    try:
+        return await writes
+    except ApiError as error:
+        if is_namespace_terminating(error):
+            return None
+        raise
 
 
 async def coalesce_events(objects_read: int) -> None:

@@ -8,7 +8,6 @@ from typing import Self
 
 from msgspec import Struct
 
-from kubeling._apimachinery.errors import ApiError
 from kubeling._apimachinery.objects import (
     NOTHING,
     Obj,
@@ -29,7 +28,7 @@ from kubeling._controller_runtime.controller import ReconcileContext, Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
 from kubeling._controllers.util import endpoint_util
 from kubeling._controllers.util.controller_ref_manager import child_metadata, is_controlled_by
-from kubeling._controllers.util.controllerutil import delete_unchanged, is_namespace_terminating
+from kubeling._controllers.util.controllerutil import delete_unchanged, unless_namespace_terminates
 from kubeling._util.concurrency import in_batches
 
 SERVICE_NAME, _MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
@@ -90,19 +89,13 @@ class SliceReconciler(Struct, frozen=True):
         existing = self.existing(ctx)
         outdated = _outdated(wanted, ctx.informers[ENDPOINT_SLICES]) if wanted else None
         to_create, to_update, to_delete = self._changes(wanted, existing, outdated) if wanted else ([], [], existing)
-        try:
-            written = await in_batches(partial(ctx.api.create, ENDPOINT_SLICES), to_create)
-        except ApiError as error:
-            if not is_namespace_terminating(error):
-                raise
-            written = []
-        is_complete = len(written) == len(to_create)
-        written += [await ctx.api.update(ENDPOINT_SLICES, slice_) for slice_ in to_update]
-        versions = versions_of(existing + written)
+        created = await unless_namespace_terminates(in_batches(partial(ctx.api.create, ENDPOINT_SLICES), to_create))
+        updated = [await ctx.api.update(ENDPOINT_SLICES, slice_) for slice_ in to_update]
+        versions = versions_of([*existing, *(created or ()), *updated])
         for slice_ in to_delete:
             await delete_unchanged(ENDPOINT_SLICES, slice_, ctx)
             del versions[name_of(slice_)]
-        return versions if is_complete else None
+        return None if created is None else versions
 
     def _changes(
         self, wanted: DesiredSlices, existing: Sequence[Obj], outdated: _Outdated | None
