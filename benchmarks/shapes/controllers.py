@@ -79,7 +79,7 @@ async def pods_of_one_budget(cluster, size):
 
 async def evictions_among_budgets(cluster, size):
     await together(cluster, [node("one"), *(budget(name, minAvailable=0) for name in names(size))])
-    await together(cluster, (with_metadata(pod(name), labels={"app": name}) for name in names(size)))
+    await together(cluster, map(pod, names(size)))
     for name in names(size):
         eviction = with_metadata(manifest("policy/v1", "Eviction", name), namespace="default")
         await cluster.api.create(PODS, eviction, subresource="eviction")

@@ -58,7 +58,7 @@ async def ask_for_devices(cluster, pod_names):
     wanted = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
     await together(cluster, [of_devices("DeviceClass", "gpu"), of_devices("ResourceClaimTemplate", "gpu", spec=wanted)])
     entries = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
-    return await together(cluster, (pod(name, resourceClaims=entries) for name in pod_names))
+    await together(cluster, (pod(name, resourceClaims=entries) for name in pod_names))
 
 
 async def pods_in_turn_for_a_device(cluster, size):
