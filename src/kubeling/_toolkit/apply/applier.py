@@ -12,6 +12,7 @@ from kubeling._apimachinery.errors import (
     ApiError,
     ForbiddenError,
     InvalidError,
+    NotFoundError,
     raise_all,
 )
 from kubeling._apimachinery.objects import Obj, generation_of, version_of
@@ -210,4 +211,5 @@ class Applier:
         if definition not in self.live or definition not in self.applied:
             return False
         has_changed = generation_of(self.live[definition]) != generation_of(self.applied[definition].object)
-        return has_changed and (isinstance(error, InvalidError) or UNDECLARED_FIELD in error.message)
+        # Discovery may list a new version a moment before its route is served.
+        return has_changed and (isinstance(error, InvalidError | NotFoundError) or UNDECLARED_FIELD in error.message)
