@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+# The helpers assert too, and a failure there should show its values. This must precede their import.
+pytest.register_assert_rewrite("tests.support")
+
 import kubeling
 from tests.parity.context import Context, Server
 from tests.support.images import confine_images

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import socket
 import ssl
 from collections.abc import Mapping
 
 import h11
+
+from kubeling._util.streams import open_streams
 
 _CHUNK_BYTES = 1 << 16
 
@@ -22,7 +23,7 @@ async def post_over(
     limit: int,
 ) -> tuple[int, bytes]:
     """Returns the status code and the body, which is cut once it passes the limit. Closes the socket."""
-    reader, writer = await asyncio.open_connection(sock=connection, ssl=tls, server_hostname=server_name)
+    reader, writer = await open_streams(connection, tls, server_name, limit=_CHUNK_BYTES)
     http, fields = h11.Connection(h11.CLIENT), [*headers.items(), ("Content-Length", str(len(body)))]
     code, answer = 0, bytearray()
     try:

@@ -15,6 +15,8 @@ import aiohappyeyeballs
 import httptools
 import httpx2
 
+from kubeling._util.streams import open_streams
+
 # A load balancer may forget an idle connection without closing it.
 _IDLE_SECONDS = 5.0
 _NEXT_ADDRESS_SECONDS = 0.25
@@ -157,14 +159,14 @@ class DirectConnection:
             raise httpx2.UnsupportedProtocol("its scheme is neither https nor http")
         if port is not None and not 0 < port < 2**16:
             raise httpx2.ConnectError("its port must be 1-65535")
-        tls, name = (self._tls, self._server_name or host) if scheme == "https" else (None, None)
+        tls = self._tls if scheme == "https" else None
         try:
             addresses = await asyncio.get_running_loop().getaddrinfo(
                 host, port or _PORTS[scheme], type=socket.SOCK_STREAM
             )
             # uvloop would try one address at a time, and wait for one that never answers.
             connected = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
-            return await asyncio.open_connection(sock=connected, limit=_CHUNK_BYTES, ssl=tls, server_hostname=name)
+            return await open_streams(connected, tls, self._server_name or host, limit=_CHUNK_BYTES)
         except UnicodeError as error:
             raise httpx2.ConnectError(f"its name is not valid: {error}") from None
 
