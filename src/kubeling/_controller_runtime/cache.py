@@ -6,7 +6,7 @@ import bisect
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-from kubeling._apimachinery.objects import Obj, controller_of, namespace_of
+from kubeling._apimachinery.objects import Obj, controller_of, is_terminating, namespace_of, uid_of
 
 # Gives the values under which an object is found. The function is also the index's name, so it cannot be a closure.
 Index = Callable[[Obj], Iterable[Hashable]]
@@ -35,6 +35,8 @@ class Cache:
 
     def __init__(self) -> None:
         self._objects: dict[_Key, Obj] = {}
+        # The UIDs of objects that a controller has asked to delete, until the cache shows that.
+        self.assumed_deleted: set[str] = set()
         self._indexes: dict[Index, dict[Hashable, dict[_Key, Obj]]] = {}
         self._ordered_indexes: dict[OrderedIndex, dict[Hashable, list[RankedObject]]] = {}
 
@@ -71,6 +73,8 @@ class Cache:
             self._objects[key] = obj
         else:
             self._objects.pop(key, None)
+        if self.assumed_deleted and old and (not obj or is_terminating(obj)):
+            self.assumed_deleted.discard(uid_of(old))
         for index, entries in self._indexes.items():
             values = set(index(obj)) if obj else ()
             for value in index(old) if old and entries else ():

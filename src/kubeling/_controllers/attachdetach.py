@@ -9,7 +9,8 @@ from datetime import datetime, timedelta
 from msgspec import Struct, field
 
 from kubeling._apimachinery.conditions import condition_is_true
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of
+from kubeling._apimachinery.errors import ApiError
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import (
     CSI_DRIVERS,
     NODES,
@@ -31,6 +32,7 @@ from kubeling._controllers.util.volume_attachments import (
     bound_claim,
     bound_volume,
     disk_of,
+    is_being_detached,
     is_managed,
     needs_attaching,
     pods_using,
@@ -114,18 +116,18 @@ class _AttachDetach:
             ]
             found = [attachment for node in nodes for attachment in attachments_on(node, ctx.ref.name, informers)]
         wanted, attachments = _wanted(uses, informers), {entry["spec"]["nodeName"]: entry for entry in found}
-        # A pod may have started on an attachment just as that was being deleted, so its node is served first.
-        wanted = {node: wanted[node] for node in (*memory.unneeded_since, *wanted) if node in wanted}
         memory.waiting = {node: failure for node, failure in memory.waiting.items() if node in wanted}
         unneeded = {node: attachment for node, attachment in attachments.items() if node not in wanted}
         memory.unneeded_since = {node: memory.unneeded_since.get(node) or ctx.clock.now() for node in unneeded}
         due = {node: since + _unmount_wait(node, ctx.informers) for node, since in memory.unneeded_since.items()}
-        detaching = [node for node in unneeded if due[node] <= ctx.clock.now()]
-        for node in detaching:
-            if not is_terminating(unneeded[node]):
-                await delete_unchanged(VOLUME_ATTACHMENTS, unneeded[node], ctx)
+        # A delete that got no answer may yet be carried out, so it is finished even if a new pod wants the volume.
+        detaching = {node: entry for node, entry in attachments.items() if is_being_detached(entry, informers)}
+        detaching |= {node: entry for node, entry in unneeded.items() if due[node] <= ctx.clock.now()}
+        await _detach(detaching.values(), ctx)
         is_busy = bool(detaching) or not all(dig(entry, "status", "attached") for entry in attachments.values())
         for node, needed in wanted.items():
+            if node in detaching:
+                continue
             if node in attachments:
                 _report_outcome(attachments[node], needed, memory, ctx)
             elif not attachments or _SHARED_MODES.intersection(needed.volume["spec"]["accessModes"]):
@@ -144,9 +146,25 @@ class _AttachDetach:
 
     async def forget(self, ctx: ReconcileContext) -> None:
         self._memories.pop(ctx.ref, None)
-        for attachment in attachments_of(ctx.ref.name, ctx.informers):
-            if not is_terminating(attachment):
-                await delete_unchanged(VOLUME_ATTACHMENTS, attachment, ctx)
+        await _detach(attachments_of(ctx.ref.name, ctx.informers), ctx)
+
+
+async def _detach(attachments: Iterable[Obj], ctx: ReconcileContext) -> None:
+    """The kubelet learns of it before the first write, so that no pod starts on a volume that is about to go.
+
+    Kubernetes does this with a Node's `volumesInUse` and `volumesAttached`, at the cost of four more writes.
+    """
+    assumed_deleted = ctx.informers[VOLUME_ATTACHMENTS].assumed_deleted
+    remaining = {uid_of(entry): entry for entry in attachments if not is_terminating(entry)}
+    assumed_deleted.update(remaining)
+    try:
+        for uid, attachment in list(remaining.items()):
+            await delete_unchanged(VOLUME_ATTACHMENTS, attachment, ctx)
+            del remaining[uid]
+    except ApiError as error:
+        if error.code < 500:
+            assumed_deleted.difference_update(remaining)
+        raise
 
 
 def _wanted(uses: Iterable[tuple[Obj, Obj]], informers: Informers) -> dict[str, _VolumeToAttach]:

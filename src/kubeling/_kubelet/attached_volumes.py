@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of
+from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of
 from kubeling._apimachinery.resources import CSI_DRIVERS, NODES, PERSISTENT_VOLUMES, PODS, VOLUME_ATTACHMENTS, Ref
 from kubeling._controller_runtime.controller import Watch
 from kubeling._controller_runtime.informer import InformerEvent, Informers
@@ -12,6 +12,7 @@ from kubeling._controllers.util.persistent_volumes import claim_named_by
 from kubeling._controllers.util.volume_attachments import (
     attachments_on,
     bound_volume,
+    is_being_detached,
     is_managed,
     needs_attaching,
     volume_name_of,
@@ -38,7 +39,7 @@ def _is_attached(volume: Obj, node: str, informers: Informers) -> bool:
         dig(attachment, "status", "attached")
         for other in volumes_of_same_disk(volume, informers)
         for attachment in attachments_on(node, name_of(other), informers)
-        if not is_terminating(attachment)
+        if not is_being_detached(attachment, informers)
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kubeling._apimachinery.api import Api
-from kubeling._apimachinery.objects import Obj, dig, name_of, namespace_of, uid_of, without_empty
+from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, namespace_of, uid_of, without_empty
 from kubeling._apimachinery.resources import (
     CONFIG_MAPS,
     PERSISTENT_VOLUME_CLAIMS,
@@ -77,8 +77,8 @@ def mount_errors(pod: Obj, lookup: Lookup) -> Iterator[str]:
         for resource, name, keys in _of_volume(pod, volume):
             obj = lookup.get(Ref(resource, namespace, name))
             if resource is PERSISTENT_VOLUME_CLAIMS:
-                if dig(obj, "status", "phase") != "Bound":
-                    yield _claim_error(volume["name"], namespace, name, exists=obj is not None)
+                if problem := _claim_problem(obj, name):
+                    yield _claim_error(volume["name"], namespace, name, problem)
             elif obj is None:
                 causes.append(_not_found(resource, name))
             elif absent := [key for key in keys if key not in (*obj.get("data", ()), *obj.get("binaryData", ()))]:
@@ -159,9 +159,16 @@ def _not_found(resource: Resource, name: str) -> str:
     return f"{resource.kind.lower()} {quote(name)} not found"
 
 
-def _claim_error(volume: str, namespace: str, claim: str, *, exists: bool) -> str:
-    missing = f"failed to fetch PVC from API server: persistentvolumeclaims {quote(claim)} not found"
+def _claim_problem(claim: Obj | None, name: str) -> str:
+    if claim is None:
+        return f"failed to fetch PVC from API server: persistentvolumeclaims {quote(name)} not found"
+    if is_terminating(claim):
+        return "PVC is being deleted"
+    return "" if dig(claim, "status", "phase") == "Bound" else "PVC is not bound"
+
+
+def _claim_error(volume: str, namespace: str, claim: str, problem: str) -> str:
     return (
         f"Unable to attach or mount volumes: unmounted volumes=[{volume}], unattached volumes=[], failed to process "
-        f"volumes=[{volume}]: error processing PVC {namespace}/{claim}: {'PVC is not bound' if exists else missing}"
+        f"volumes=[{volume}]: error processing PVC {namespace}/{claim}: {problem}"
     )

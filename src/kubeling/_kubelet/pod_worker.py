@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 import msgspec
 from msgspec import Struct, field
 
 from kubeling._apimachinery.objects import Obj, uid_of, without_empty
-from kubeling._apimachinery.resources import PODS
+from kubeling._apimachinery.resources import PODS, VOLUME_ATTACHMENTS
 from kubeling._controller_runtime.controller import ReconcileContext
 from kubeling._cri.container_config import ContainerConfig
 from kubeling._cri.runtime import (
@@ -126,7 +126,7 @@ class PodWorker:
             self._waiting[container.name] = waiting
             message = f"Back-off restarting failed container {container.name} in pod {describe(self._pod)}"
             self.events.append(PodEvent("BackOff", message, container.field_path, True, AT_EACH_RETRY))
-        address = await self._create_sandbox() if actions.create_sandbox else observed.address
+        address = await self._create_sandbox(actions) if actions.create_sandbox else observed.address
         for start in actions.start if address else ():
             if isinstance(result := await self._start(start, actions.now), Waiting):
                 self._waiting[start.container.name] = result
@@ -139,9 +139,12 @@ class PodWorker:
                     break
         return self._state(PodStatus(address, containers), {container.name for container in actions.resize})
 
-    async def _create_sandbox(self) -> str:
+    async def _create_sandbox(self, actions: PodActions) -> str:
         """Returns the pod's address, or nothing if there is no sandbox yet. The recurring event brings the retry."""
         if awaits_attachment(self._pod, self._ctx.informers):
+            # No event would tell of a detach that the server refuses.
+            if self._ctx.informers[VOLUME_ATTACHMENTS].assumed_deleted:
+                actions.sync_again_at(actions.now + timedelta(seconds=1))
             return ""
         if "resourceClaims" in self._pod["spec"] and (warning := await unprepared_claim(self._pod, self._ctx)):
             self.events.append(warning)

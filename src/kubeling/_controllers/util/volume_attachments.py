@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
 
-from kubeling._apimachinery.objects import Obj, annotations_of, dig, name_of, namespace_of
+from kubeling._apimachinery.objects import Obj, annotations_of, dig, is_terminating, name_of, namespace_of, uid_of
 from kubeling._apimachinery.resources import (
     CSI_DRIVERS,
     PERSISTENT_VOLUME_CLAIMS,
@@ -68,6 +68,10 @@ def is_managed(node: Obj | None) -> bool:
 def is_controllers(attachment: Obj) -> bool:
     """Whether an attach-detach controller made this VolumeAttachment. Those that users make are left alone."""
     return bool(_ATTACHMENT_NAME.fullmatch(name_of(attachment)) and volume_name_of(attachment))
+
+
+def is_being_detached(attachment: Obj, informers: Informers) -> bool:
+    return is_terminating(attachment) or uid_of(attachment) in informers[VOLUME_ATTACHMENTS].assumed_deleted
 
 
 def volume_name_of(attachment: Obj) -> str:

@@ -1,10 +1,23 @@
-"""Pods that lack a ConfigMap, a Secret, an account or a variable, or may not run as they ask."""
+"""Pods that lack a ConfigMap, a Secret, a claim, an account or a variable, or may not run as they ask."""
 
-from tests.parity.containers.steps import at, container, events, first, pod, portable, ready, repeated, status, waiting
+from tests.parity.containers.steps import (
+    a_node,
+    at,
+    container,
+    events,
+    first,
+    pod,
+    portable,
+    ready,
+    repeated,
+    status,
+    waiting,
+)
 
 
-def mounting(c, volume, name="p"):
-    pod(c, container(volumeMounts=[{"name": "v", "mountPath": "/v"}]), name=name, volumes=[{"name": "v", **volume}])
+def mounting(c, volume, name="p", **spec):
+    main = container(volumeMounts=[{"name": "v", "mountPath": "/v"}])
+    pod(c, main, name=name, volumes=[{"name": "v", **volume}], **spec)
 
 
 def config_error(c, name="p"):
@@ -37,6 +50,25 @@ def scenario_missing_parts_of_volumes(c):
         mounting(c, volume, name)
     for name in volumes:
         c.see(name, events(c, "FailedMount", name=name))
+
+
+def scenario_claims_that_cannot_be_mounted(c):
+    """A scheduler would hold these pods back, so they name their node."""
+    claims, volumes = c.path("v1", "persistentvolumeclaims"), "/api/v1/persistentvolumes"
+    size, disk = {"storage": "1Gi"}, c.ns
+    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    c.later_delete(f"{volumes}/{disk}")
+    c.create(volumes, {"metadata": {"name": disk}, "spec": {**common, "capacity": size, "hostPath": {"path": "/tmp"}}})
+    for name, volume in (("unbound", "absent"), ("deleted", disk)):
+        spec = {**common, "resources": {"requests": size}, "volumeName": volume}
+        c.create(claims, {"metadata": {"name": name, "finalizers": ["example.com/hold"]}, "spec": spec})
+    c.until(lambda: c.get(f"{claims}/deleted").body["status"]["phase"] == "Bound", 60)
+    c.delete(f"{claims}/deleted")
+    spec = {"nodeName": a_node(c)["metadata"]["name"], "automountServiceAccountToken": False}
+    for name in ("unbound", "deleted"):
+        mounting(c, {"persistentVolumeClaim": {"claimName": name}}, name, **spec)
+        c.see(name, events(c, "FailedMount", name=name))
+        c.patch(f"{claims}/{name}", [{"op": "remove", "path": "/metadata/finalizers/0"}], "json")
 
 
 def scenario_optional_and_unused_sources(c):
