@@ -31,9 +31,10 @@ def test_no_view_of_a_changed_secret_shows_it(client, cli):
     assert leaked(*(done.output for done in runs)) == []
 
 
-def test_a_failed_hooks_log_is_shown_without_the_secrets_of_its_pod(cluster, client):
-    cluster.script(Behaviour(exit_code=1, logs=f"cannot reach postgres://app:{OLD}@db"), image="app")
-    client.apply(secret("db", password=OLD))
+@pytest.mark.parametrize("password", [OLD, "hunter2", "p4$$", "post"])
+def test_a_failed_hooks_log_is_shown_without_the_secrets_of_its_pod(cluster, client, password):
+    cluster.script(Behaviour(exit_code=1, logs=f"cannot reach postgres://app:{password}@db"), image="app")
+    client.apply(secret("db", password=password))
     migration = hook(job("migrate"), "pre-install")
     migration["spec"]["template"]["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": "db"}}]
     with pytest.raises(kubeling.WaitFailedError, match=r"cannot reach postgres://app:\*\*\*@db"):

@@ -72,7 +72,7 @@ async def plan_apply(
     plan = await _plan(op, work, scope, named, declared, horizon)
     unknown = (f"what becomes of {describe(item.ref)}, whose kind is not served yet" for item in awaited)
     masker = CopyMasker(entry.object for entry in declared)
-    refused = tuple(replace(cause, message=masker.text(cause.message)) for cause in plan.refused)
+    refused = tuple(replace(cause, message=masker.message(cause.message)) for cause in plan.refused)
     return replace(plan, refused=refused, unforeseen=(*plan.unforeseen, *unknown))
 
 

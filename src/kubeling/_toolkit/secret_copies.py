@@ -12,8 +12,10 @@ from kubeling._apimachinery.objects import Obj, name_of, namespace_of
 from kubeling._toolkit.changes import is_secret, secret_values
 
 _MASK = "***"
-# A shorter value, such as "admin" or "5432", occurs by chance, and masking it there would give it away.
+# A shorter value, such as "admin" or "5432", occurs in objects by chance, and masking it there would give it away.
 _SHORTEST = 8
+# In a message it is more likely to be quoted.
+_SHORTEST_WORD = 4
 # A JSON Web Token, such as a ServiceAccount's, which no Secret need hold.
 _TOKEN = re.compile(r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*")
 
@@ -32,10 +34,13 @@ class CopyMasker:
         # An annotation or a message may hold the value as JSON spells it.
         values |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
         self._by_start: dict[str, list[str]] = defaultdict(list)
+        self._words: list[str] = []
         # A Secret often holds the name of a Service, a namespace or its own key, which is shown anyway.
         for value in sorted(values - names, key=len, reverse=True):
             if len(value) >= _SHORTEST:
                 self._by_start[value[:_SHORTEST]].append(value)
+            elif len(value) >= _SHORTEST_WORD:
+                self._words.append(re.escape(value))
         self._masked: dict[str, str] = {}
 
     def value(self, value: Any) -> Any:
@@ -51,6 +56,11 @@ class CopyMasker:
         if text not in self._masked:
             self._masked[text] = _TOKEN.sub(_MASK, _MASK.join(self._between_values(text)) if self._by_start else text)
         return self._masked[text]
+
+    def message(self, text: str) -> str:
+        """Masks a log or an error, in which a short value counts too if it is not part of a longer word."""
+        words = "|".join(self._words)
+        return re.sub(rf"(?<![^\W_])(?:{words})(?![^\W_])", _MASK, self.text(text)) if words else self.text(text)
 
     def _between_values(self, text: str) -> Iterator[str]:
         shown_from = 0

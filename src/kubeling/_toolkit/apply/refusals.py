@@ -26,7 +26,7 @@ def refusal(item: Declared, error: KubelingError) -> KubelingError:
         return error
     if is_secret(item.object):
         # A webhook or a policy may quote what it refuses.
-        error = reworded(error, CopyMasker([item.object]).text(str(error)))
+        error = reworded(error, CopyMasker([item.object]).message(str(error)))
     return reworded(error, f"{subject}: {sentence(error)}")
 
 

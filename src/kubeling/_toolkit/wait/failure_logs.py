@@ -76,7 +76,7 @@ async def _log(op: OperationContext, pod: Obj, status: Obj, masker: CopyMasker) 
     has_restarted = _has_failed(status) and not dig(status, "state", "terminated")
     query = {"container": status["name"], "tailLines": _MOST_LINES, "previous": "true" if has_restarted else None}
     try:
-        text = masker.text(await op.read_log(namespace_of(pod), name_of(pod), query))
+        text = masker.message(await op.read_log(namespace_of(pod), name_of(pod), query))
     except ApiError as error:
         return f"{title}, cannot be read: {error}"
     lines = [printable(line.expandtabs()[:_LONGEST_LINE]) for line in text.splitlines()[-_MOST_LINES:]]
