@@ -28,7 +28,7 @@ from tests.toolkit.objects import (
     workload,
 )
 from tests.toolkit.relay import status
-from tests.toolkit.releases import argo, hook
+from tests.toolkit.releases import argo, hook, job
 
 SHOP = {"applyset": "shop", "prune": True}
 READ = ["get", "list", "watch"]
@@ -276,6 +276,22 @@ def test_missing_rights_are_found_for_objects_the_parent_and_the_prune(client, a
     errors = problems(acting_as(home, "cm"), config("stays"), **SHOP)
     assert f"configmap/goes in {home} cannot be pruned: " in str(errors[-1])
     assert client.get("cm/stays")["data"] == {"key": "value"}
+
+
+@everywhere
+def test_the_rights_that_a_wait_needs_are_checked_first(client, acting_as, home):
+    rules = role("deployer", ["configmaps"], ["get", "list", "create", "patch"])
+    writer = {"apiGroups": ["apps", "batch"], "resources": ["*"], "verbs": ["get", "list", "create", "patch", "delete"]}
+    client.apply([{**rules, "rules": [*rules["rules"], writer]}, binding("deployer", "Role", "deployer", user=home)])
+    deployer, release = acting_as(home, "cm"), [config("settings"), workload("Deployment", "web")]
+    [error] = problems(deployer, release, wait=True)
+    assert "deployment.apps/web" in str(error)
+    assert 'it cannot be waited for: deployments.apps "web" is forbidden: you cannot watch' in str(error)
+    [error] = problems(deployer, [*release, hook(job("migrate"), "post-install")])
+    assert 'you cannot watch resource "jobs"' in str(error)
+    assert living(client, "cm,deploy,job") == set()
+    assert [change.action for change in deployer.apply(config("settings"), wait=True)] == ["created"]
+    assert [change.action for change in deployer.apply(release)] == ["unchanged", "created"]
 
 
 def test_no_right_is_needed_to_prune_what_is_kept(client, acting_as, home):

@@ -59,6 +59,11 @@ def _runs_once(ref: Ref) -> bool:
     return ref.resource in (JOBS, PODS) or (ref.resource.group, ref.resource.kind) == _WORKFLOW
 
 
+def is_awaited(due: DueHook) -> bool:
+    """Helm waits only for what runs to an end, and Argo CD for the health of every kind."""
+    return _runs_once(due.item.ref) or due.hook.is_argo
+
+
 @dataclass
 class HookRunner:
     """The runner of those of an applier's objects that are hooks."""
@@ -122,13 +127,10 @@ class HookRunner:
                         del self.applier.applied[found.ref]
 
     async def finish(self, hooks: Sequence[DueHook]) -> None:
-        """Helm waits only for what runs to an end, and Argo CD for the health of every kind."""
         awaited = [
             self._started[due.item.ref][1]
             for due in hooks
-            if due.item.ref in self._started
-            and (_runs_once(due.item.ref) or due.hook.is_argo)
-            and self._op.has_controller(due.item.ref.resource)
+            if due.item.ref in self._started and is_awaited(due) and self._op.has_controller(due.item.ref.resource)
         ]
         try:
             async with showing_logs(self._op, awaited):

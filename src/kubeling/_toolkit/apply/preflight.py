@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -32,14 +32,15 @@ _NOT_SERVED = "its kind is not served yet"
 
 
 async def problems(
-    run: Applier, steps: Sequence[Sequence[Declared]], hooks: Mapping[Ref, RefusedError | None]
+    run: Applier, steps: Sequence[Sequence[Declared]], hooks: Mapping[Ref, RefusedError | None], awaited: Set[Ref]
 ) -> list[KubelingError]:
     """Why the run, which has read the live objects, would fail. What the dry runs have shown is left in it.
 
     `steps` has the objects of each of the run's steps. The `hooks` among them are deleted and created again,
     and each comes with the objection to that, if there is one. A Namespace that is only created counts as one.
+    The run will wait for the `awaited`.
     """
-    return await _Preflight(run, steps, hooks).check()
+    return await _Preflight(run, steps, hooks, awaited).check()
 
 
 @dataclass
@@ -49,6 +50,7 @@ class _Preflight:
     run: Applier
     steps: Sequence[Sequence[Declared]]
     hooks: Mapping[Ref, RefusedError | None]
+    awaited: Set[Ref]
     # The server's refusals, which are still to be weighed, and the problems that are certain.
     refused: dict[Ref, ApiError] = field(default_factory=dict)
     problems: dict[Ref, KubelingError] = field(default_factory=dict)
@@ -79,6 +81,7 @@ class _Preflight:
             await self._check_quotas()
             await for_each([item for ref, item in self.items.items() if ref not in self.problems], self._weigh)
             self._forget_what_may_change()
+            await self._check_waits()
             if run.lock and not run.how.deletion.dry_run:
                 of_set = await SetChecks(run, run.lock, self.rights, self.earlier).problems()
         return self._merged([*of_set, *(self.problems[ref] for ref in self.items if ref in self.problems)])
@@ -179,6 +182,20 @@ class _Preflight:
         ]
         for ref, error in (await quotas.quota_problems(self.op, writes, self.earlier.changes)).items():
             self.problems.setdefault(ref, refusal(self.items[ref], error))
+
+    async def _check_waits(self) -> None:
+        """A wait lists its objects, and watches those that are not ready. A hook is watched from its creation."""
+        at_the_end = Position(len(self.steps))
+        for ref, item in self.items.items():
+            if ref in self.awaited and ref not in self.problems and not item.awaited:
+                sent = self.run.checked[ref]
+                if ref in self.hooks:
+                    verbs = ["watch"]
+                else:
+                    verbs = ["list", "watch"] if sent.is_checked and not conditions.ready(sent.after) else ["list"]
+                denial = await self.rights.denial(ref, *verbs)
+                if denial and not await self.earlier.excuse(PlannedChange(ref, item.object, at_the_end, True), denial):
+                    self.problems[ref] = refusal(item, reworded(denial, f"it cannot be waited for: {denial}"))
 
     async def _weigh(self, item: Declared) -> None:
         """Decides whether an object that the server did not take is a problem, or is left to the write."""

@@ -9,11 +9,12 @@ from typing import Self
 
 from kubeling._apimachinery.errors import KubelingError
 from kubeling._apimachinery.objects import namespace_of, with_metadata
+from kubeling._apimachinery.resources import Ref
 from kubeling._toolkit.apply import checks, preflight
 from kubeling._toolkit.apply.applier import Applier
 from kubeling._toolkit.apply.applyset import HISTORY_LIMIT, ApplySetRecord
 from kubeling._toolkit.apply.applyset_lock import ApplySetLock
-from kubeling._toolkit.apply.hook_runner import HookRunner
+from kubeling._toolkit.apply.hook_runner import HookRunner, is_awaited
 from kubeling._toolkit.apply.new_namespace import create_namespace, missing_namespace
 from kubeling._toolkit.apply.options import ApplyOptions
 from kubeling._toolkit.apply.prune import Pruning, release_member
@@ -103,7 +104,8 @@ class ApplyRun:
         steps = [*self._steps, *self._failure_steps]
         first = [self.new_namespace] if self.new_namespace else []
         made_anew = {**dict.fromkeys(item.ref for item in first), **self.hooks.made_anew(steps)}
-        problems = await preflight.problems(applier, [first, *(step.items for step in steps)], made_anew)
+        items = [first, *(step.items for step in steps)]
+        problems = await preflight.problems(applier, items, made_anew, self._awaited(steps))
         raise_together([*self.unknown, *problems])
         if not lock or not history or self.how.deletion.dry_run:
             await self._create_namespace()
@@ -147,6 +149,20 @@ class ApplyRun:
         refs = (item.ref for item in self.applier.declared)
         return ApplySetRecord.covering(refs, [self.how.field_manager])
 
+    def _awaits_members(self, steps: Sequence[Step]) -> bool:
+        """Argo CD runs a PostSync hook only once all is healthy. Helm leaves that to `--wait`."""
+        last_hooks = (due.hook for step in steps if step.stage is Stage.POST for due in step.hooks)
+        return self.how.deletion.wait or any(hook.is_argo for hook in last_hooks)
+
+    def _awaited(self, steps: Sequence[Step]) -> set[Ref]:
+        if self.how.deletion.dry_run:
+            return set()
+        awaits_all = self._awaits_members(steps)
+        members = {item.ref for step in steps if awaits_all or step.is_awaited for item in step.members}
+        return members | {
+            due.item.ref for step in steps for due in step.hooks if is_awaited(due) and not due.is_support
+        }
+
     async def _decide(self) -> None:
         self.release = await self.input.release()
         if self.how.no_hooks:
@@ -185,10 +201,7 @@ class ApplyRun:
                 await marker.begin_upgrade()
             for step in (step for step in steps if step.stage is Stage.SYNC):
                 await self._apply_wave(step)
-            # Argo CD runs a PostSync hook only once all is healthy. Helm leaves that to `--wait`.
-            if self.how.deletion.wait or any(
-                due.hook.is_argo for step in steps if step.stage is Stage.POST for due in step.hooks
-            ):
+            if self._awaits_members(steps):
                 await self.applier.until_ready(self.input.members)
             pruning = await self._prune(member_counts)
             self.changes += await self._run_stage(steps, Stage.POST)

@@ -168,7 +168,8 @@ async def _without_claims(path: CausePath) -> list[Cause]:
         if await path.reader.is_missing(at):
             causes.append(missing(path, at, "it does not exist, and a pod mounts it"))
         elif claim and is_terminating(claim.object):
-            advice = "let it go, then make it again"
+            # A pod that has a node holds its claim, although it cannot start.
+            advice = f"{'delete the pod to ' if node_of(path.object) else ''}let it go, then make it again"
             causes.append(path.cause("unbound-claim", "it is being deleted, so no new pod may use it", advice, at=at))
         elif claim and dig(claim.object, "status", "phase") != "Bound":
             causes += await why_claim_waits(path.to(claim), has_user=True)
