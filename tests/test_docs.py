@@ -144,7 +144,7 @@ def test_examples(page, home, request):
         ("```console\ntrue\n```", "nothing runs"),
         ("```yaml\n# k8s/a.yaml\n```\n```sh\necho k8s/b.yaml\n```", "nothing uses k8s/a.yaml"),
         ("```sh\nfalse | cat\ntrue\n```", "cat failed"),
-        ("```sh\nword=one\n```\n```console\n$ echo \\\n  $word\ntwo\n```", "printed:\none"),
+        ("```sh\nword=one\n```\n```console\n$ echo \\\n  $word\ntwo\n```", r"printed:\n *one"),
         ("```sh\nkubeling up --nonsense\n```", "No such option"),
     ],
 )
