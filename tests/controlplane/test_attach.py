@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -74,28 +75,29 @@ class FlakyRelay(Relay):
         finally:
             over.set()
 
-    def pass_on(self, handler, content):
-        reply, known = handler.reply, sum(over.is_set() for over, _ in self._outages)
+    def relayed(self, handler, chunks):
+        known = sum(over.is_set() for over, _ in self._outages)
+        for chunk in chunks:
+            if "watch=" in handler.path and self._outages[known:]:
+                over, ending = self._outages[known]
+                over.wait(60)
+                if not ending:
+                    raise ConnectionResetError
+                # The server's answer is unfinished, so the client's next request needs another connection to it.
+                handler.upstream.close()
+                yield ending
+                return
+            yield chunk
 
-        def until_cut(chunks):
-            for chunk in chunks:
-                if self._outages[known:]:
-                    over, ending = self._outages[known]
-                    over.wait(60)
-                    if not ending:
-                        raise ConnectionResetError
-                    # The server's answer is unfinished, so the client's next request needs another connection to it.
-                    handler.upstream.close()
-                    yield ending
-                    return
-                yield chunk
 
-        if "watch=" in handler.path:
-            handler.reply = lambda code, headers, chunks: reply(code, headers, until_cut(chunks))
-        try:
-            super().pass_on(handler, content)
-        finally:
-            handler.reply = reply
+class LateDeletionsRelay(Relay):
+    """A watch tells of the deletion of a pod with a limit per index a moment after the events before it."""
+
+    def relayed(self, handler, chunks):
+        for line in (line for chunk in chunks for line in chunk.splitlines(keepends=True)):
+            if line.startswith(b'{"type":"DELETED"') and b"job-index-failure-count" in line:
+                time.sleep(0.5)
+            yield line
 
 
 def names(c, path):
@@ -165,6 +167,13 @@ def test_it_recovers_from_dropped_watches_and_from_410s(bare, tmp_path):
                 assert names(c, pods) == [f"{old}-0"]
             c.until(lambda new=new: is_ready(new), 60)
             assert lists() - before == relists
+
+
+def test_a_controller_waits_for_the_deletion_that_its_removal_of_a_finalizer_causes(bare, tmp_path):
+    name = "job_corners.too_many_failed_indexes"
+    with LateDeletionsRelay(bare, tmp_path / "kubeconfig") as relay, attached(relay.kubeconfig):
+        problem = runner.check(Server(bare), name, runner.load()[name])
+    assert not problem, problem
 
 
 @pytest.mark.parametrize(

@@ -157,4 +157,8 @@ class Relay(Server):
         headers = {**handler.headers, "Authorization": f"Bearer {self._access.user.token}"}
         handler.upstream.request(handler.command, handler.path, content, headers)
         with handler.upstream.getresponse() as response:
-            handler.reply(response.status, {}, iter(response.read1, b""))
+            handler.reply(response.status, {}, self.relayed(handler, iter(response.read1, b"")))
+
+    def relayed(self, handler, chunks):
+        """What the client gets of an answer's body."""
+        return chunks

@@ -13,7 +13,16 @@ from typing import Any, cast
 
 from kubeling._apimachinery.api import Api, Preconditions
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.objects import Obj, dig, is_terminating, uid_of, version_of
+from kubeling._apimachinery.objects import (
+    Obj,
+    dig,
+    finalizers_of,
+    is_terminating,
+    name_of,
+    namespace_of,
+    uid_of,
+    version_of,
+)
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.activity import Activity
@@ -198,6 +207,8 @@ class _ExpectationsClient:
         informer = self._informers.informer(resource)
         if not (informer and informer.is_synced and (version := dig(written, "metadata", "resourceVersion"))):
             return written
+        if is_terminating(written) and not finalizers_of(written):
+            self._expect_no_finalizers(informer, written)
         if version.isdecimal() and not self._informers.is_aggregated(resource):
             number = int(version)
             self._expected.append((informer, lambda: informer.version >= number))
@@ -205,6 +216,15 @@ class _ExpectationsClient:
             ref = resource.ref(written)
             self._expected.append((informer, lambda: self._informers.get(ref) is not cached))
         return written
+
+    def _expect_no_finalizers(self, informer: Informer, written: Obj) -> None:
+        """The write that removes the last finalizer may delete the object, and its answer then has the old version."""
+
+        def is_observed() -> bool:
+            cached = informer.cache.get(namespace_of(written), name_of(written))
+            return not cached or uid_of(cached) != uid_of(written) or not finalizers_of(cached)
+
+        self._expected.append((informer, is_observed))
 
     def _expect_deletion(self, ref: Ref, uid: str | None) -> None:
         # A closure over `self` would be a cycle, which only the garbage collector frees.
