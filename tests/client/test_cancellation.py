@@ -41,8 +41,10 @@ def test_a_cancelled_call_logs_nothing_and_leaves_no_socket(cluster, caplog):
             return wait
         raise AssertionError("the call never ended")
 
+    gc.collect()
+    caplog.clear()
     before = connected()
-    assert uvloop.run(first_wait_that_it_lacks()) > 4
+    assert uvloop.run(first_wait_that_it_lacks(), debug=False) > 4
     until(lambda: connected() <= before, 5)
     gc.collect()
     assert caplog.messages == []
