@@ -42,7 +42,7 @@ class EventRecorder:
 
     def __init__(self, api: Api, environment: Environment, component: str) -> None:
         self._api, self._environment, self._component = api, environment, component
-        self._histories = LRUCache[tuple[str, str], _EventHistory](_MAX_REMEMBERED)
+        self.histories = LRUCache[tuple[str, str], _EventHistory](_MAX_REMEMBERED)
         self._queue: deque[Obj] = deque(maxlen=_MAX_QUEUED)
         self._is_writing = False
         self._last_stamp = 0
@@ -56,6 +56,11 @@ class EventRecorder:
         self, about: Obj, reason: str, message: str, *, field_path: str = "", host: str = "", count: int = 1
     ) -> None:
         self._record("Warning", about, reason, message, field_path, host, count)
+
+    def forget(self, about: Obj) -> None:
+        """Drops what is remembered of a deleted object's Events."""
+        for type_ in ("Normal", "Warning"):
+            self.histories.pop((uid_of(about), type_), None)
 
     def _record(
         self, type_: str, about: Obj, reason: str, message: str, field_path: str, host: str, count: int
@@ -83,13 +88,13 @@ class EventRecorder:
                 self._environment.tasks.spawn(self._write_queued())
 
     def _history(self, key: tuple[str, str], now: datetime) -> _EventHistory:
-        history = self._histories.get(key) or _EventHistory(TokenBucket(_BURST, _REFILL, now), now)
+        history = self.histories.get(key) or _EventHistory(TokenBucket(_BURST, _REFILL, now), now)
         if now - history.updated > _SIMILAR_WINDOW:
             history.messages.clear()
             if len(history.events) > _BURST:
                 history.events.clear()
         history.updated = now
-        return self._histories.put(key, history)
+        return self.histories.put(key, history)
 
     def _new_event(self, type_: str, about: Obj, reason: str, field_path: str, host: str) -> Obj:
         # Names sort by time. They stay distinct while the clock is frozen, also among sources.

@@ -69,6 +69,8 @@ class WorkerPool:
         for resource, map_func, predicate, needed in (*controller.watches, *owned):
             needed = informers.declare(needed).cache.all() if isinstance(needed, Resource) else needed
             informers.add_handler(resource, (partial(self._on_watched_event, map_func), predicate, needed))
+        for resource in dict.fromkeys((controller.resource, *(watch.resource for watch in controller.watches))):
+            informers.add_handler(resource, (self._forget_events, None, self._recorder.histories))
 
     def start(self) -> None:
         if self.controller.source:
@@ -88,6 +90,10 @@ class WorkerPool:
     def _on_own_delete(self, event: InformerEvent) -> None:
         if event.is_delete:
             self.queue.forget(event.ref)
+
+    def _forget_events(self, event: InformerEvent) -> None:
+        if event.is_delete:
+            self._recorder.forget(event.latest)
 
     def _on_watched_event(
         self, map_func: Callable[[InformerEvent, Informers], Iterable[Ref]], event: InformerEvent

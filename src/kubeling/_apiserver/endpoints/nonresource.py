@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import platform
 import sys
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,7 +19,9 @@ from kubeling._apiserver.http.messages import HttpRequest, HttpResponse
 from kubeling._apiserver.registry.registry import Registry
 from kubeling._helpers.serviceaccount import ISSUER
 from kubeling._storage.store import Store
-from kubeling._util.lru import LRUCache
+
+if TYPE_CHECKING:
+    from kubeling._apiserver.endpoints.openapi import DocumentCache
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -32,7 +34,7 @@ class NonResourceHandler:
     def __init__(self, registry: Registry, metrics: Metrics) -> None:
         self._registry, self._metrics = registry, metrics
         # The latest OpenAPI document of each path that has custom kinds.
-        self._openapi_cache = LRUCache[Hashable, Any](256)
+        self._openapi_cache: DocumentCache = {}
 
     async def serve(self, request: HttpRequest) -> HttpResponse:
         response = self._find(request)

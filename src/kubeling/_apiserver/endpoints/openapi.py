@@ -20,12 +20,13 @@ from kubeling._apiserver.registry.api_resource import ServedResource
 from kubeling._apiserver.registry.served_resources import ServedResources
 from kubeling._schema import scheme
 from kubeling._schema.descriptions import described_schema
-from kubeling._util.lru import LRUCache
 
 T = TypeVar("T")
 
 _Resources = tuple[ServedResource, ...]
-_BUILT_IN = LRUCache[Hashable, Any](64)
+# By the function that made a document, and the path of its group and version, if it has one.
+DocumentCache = dict[tuple[Hashable, str], Any]
+_BUILT_IN: DocumentCache = {}
 
 _INFO = {"title": "Kubernetes", "version": KUBERNETES_VERSION.rpartition(".")[0]}
 
@@ -55,14 +56,14 @@ _SUCCESSES = {"create": (200, 201, 202), "update": (200, 201), "patch": (200, 20
 _COLLECTION_VERBS = ("list", "create", "deletecollection")
 
 
-def serve_openapi(
-    all_resources: ServedResources, cache: LRUCache[Hashable, Any], request: HttpRequest
-) -> HttpResponse | None:
+def serve_openapi(all_resources: ServedResources, cache: DocumentCache, request: HttpRequest) -> HttpResponse | None:
     by_path = {
         f"apis/{group}/{version}" if group else f"api/{version}": tuple(resources.values())
         for group, versions in all_resources.groups.items()
         for version, resources in versions.items()
     }
+    for key in [key for key in cache if key[1] and key[1] not in by_path]:
+        del cache[key]
     match request.path.strip("/").split("/", 2)[1:]:
         case ["v2"] if "protobuf" in request.headers.first("accept"):
             document = _cached(cache, "", _v2_protobuf, tuple(all_resources))
@@ -87,12 +88,12 @@ def _tagged(body: bytes) -> tuple[bytes, str]:
     return body, f'"{hashlib.sha256(body).hexdigest()}"'
 
 
-def _cached(cache: LRUCache[Hashable, Any], path: str, make: Callable[[_Resources], T], resources: _Resources) -> T:
+def _cached(cache: DocumentCache, path: str, make: Callable[[_Resources], T], resources: _Resources) -> T:
     """Clusters share only the documents of built-in kinds, since a custom kind would keep its cluster alive."""
     if all(served.is_shared for served in resources):
         cache = _BUILT_IN
     if cache.get((make, path), [()])[0] != resources:
-        cache.put((make, path), (resources, make(resources)))
+        cache[make, path] = resources, make(resources)
     document: T = cache[make, path][1]
     return document
 
