@@ -14,6 +14,8 @@ from kubeling.__main__ import main
 def census():
     """It collects no garbage first, since the server would not have either."""
     sizes = Counter()
+    # What the server made at its start is frozen, and would not be listed.
+    gc.unfreeze()
     for obj in gc.get_objects():
         kind = type(obj)
         sizes[kind.__name__] += 1
