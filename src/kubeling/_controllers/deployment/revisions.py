@@ -30,7 +30,9 @@ class ReplicaSets(NamedTuple):
     @staticmethod
     def of(deployment: Obj, sets: Sequence[Obj]) -> ReplicaSets:
         ordered, template = sorted(sets, key=creation_order), template_of(deployment)
-        new = next((rs for rs in ordered if template_of(rs) == template), None)
+        # Of several, the revision must not decide: the new one gets the highest, and they would take turns for ever.
+        alike = (rs for rs in ordered if template_of(rs) == template)
+        new = min(alike, key=lambda rs: (rs["metadata"]["creationTimestamp"], name_of(rs)), default=None)
         return ReplicaSets(new, [rs for rs in ordered if rs is not new])
 
     @property
