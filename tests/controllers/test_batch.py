@@ -131,3 +131,12 @@ def test_a_time_zone_is_followed_through_its_change_to_summer_time(settled):
     settled.create(cron_job("monthly", "0 9 20 * *", timeZone="Europe/Berlin"))
     settled.advance(days=60)
     assert [(run.month, run.astimezone(UTC).hour) for run in runs(settled, "monthly")] == [(3, 8), (4, 7)]
+
+
+def test_a_job_that_was_orphaned_is_not_replaced(settled):
+    settled.create(cron_job("tick", "* * * * *", BY_HAND, concurrencyPolicy="Replace"))
+    settled.advance(minutes=1)
+    [orphan] = settled.names("jobs")
+    settled.patch(f"job/{orphan}", {"metadata": {"ownerReferences": None}})
+    settled.advance(minutes=2)
+    assert (settled.names("jobs")[0], len(settled.names("jobs"))) == (orphan, 2)

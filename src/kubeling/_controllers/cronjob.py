@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from kubeling._apimachinery.api import Preconditions, Propagation
-from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, NotFoundError
+from kubeling._apimachinery.errors import AlreadyExistsError, ApiError, ConflictError, NotFoundError
 from kubeling._apimachinery.objects import Obj, dig, is_terminating, name_of, uid_of, without_empty
 from kubeling._apimachinery.resources import CRON_JOBS, JOBS, Ref
 from kubeling._apimachinery.text import quote
@@ -32,7 +32,7 @@ async def _sync_cron_job(cron_job: Obj, ctx: ReconcileContext) -> Requeue | None
     # The status is written before any Job is deleted, or the time of a success could be lost with its Job.
     cron_job = await _sync_active_jobs(cron_job, jobs, ctx)
     for job in _jobs_beyond_history(cron_job, jobs):
-        await _delete_job(object_reference(job), cron_job, ctx)
+        await _delete_job(job, cron_job, ctx)
     if is_terminating(cron_job) or cron_job["spec"].get("suspend"):
         return None
     text = cron_job["spec"]["schedule"]
@@ -104,7 +104,9 @@ async def _start_job(cron_job: Obj, due: datetime, ctx: ReconcileContext) -> Non
         return
     if policy == "Replace":
         for reference in active:
-            await _delete_job(reference, cron_job, ctx)
+            running = await read_live(Ref(JOBS, ctx.ref.namespace, reference["name"]), ctx)
+            if running and uid_of(running) == reference["uid"] and is_controlled_by(running, cron_job):
+                await _delete_job(running, cron_job, ctx)
         active = ()
     if job := await _create_job(wanted, cron_job, ctx):
         await _update_status(cron_job, ctx, active=[*active, object_reference(job)], lastScheduleTime=format_time(due))
@@ -126,16 +128,18 @@ async def _create_job(wanted: Obj, cron_job: Obj, ctx: ReconcileContext) -> Obj 
     return job
 
 
-async def _delete_job(reference: Obj, cron_job: Obj, ctx: ReconcileContext) -> None:
-    ref = Ref(JOBS, ctx.ref.namespace, reference["name"])
+async def _delete_job(job: Obj, cron_job: Obj, ctx: ReconcileContext) -> None:
+    """Only as it was read, since it may have been orphaned."""
     try:
-        await ctx.api.delete(ref, Preconditions(reference["uid"]), propagation=Propagation.BACKGROUND)
+        await ctx.api.delete(JOBS.ref(job), Preconditions.unchanged(job), propagation=Propagation.BACKGROUND)
     except NotFoundError:
         return
+    except ConflictError:
+        raise
     except ApiError as error:
         ctx.events.warning(cron_job, "FailedDelete", f"Deleted job: {error}")
         raise
-    ctx.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {ref.name}")
+    ctx.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {name_of(job)}")
 
 
 def _job_for(cron_job: Obj, due: datetime) -> Obj:
