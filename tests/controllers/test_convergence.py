@@ -118,9 +118,10 @@ async def run_history(seed):
     async with in_loop_cluster([kubeling.Node(labels=AGENTS)] * 3, seed, user.connect) as cluster:
         for _ in range(STEPS):
             await user.act(cluster)
-        await cluster.settle(most_turns=50_000)
+        # A deadlock may form only once a retry is due.
+        await cluster.advance(60, most_turns=50_000)
         await user.end_deadlocks(cluster)
-        errors = await cluster.advance(1300, most_turns=50_000)
+        errors = await cluster.advance(1240, most_turns=50_000)
         snapshot = Snapshot(await everything(cluster.api))
     assert not user.violations, "\n".join(user.violations)
     assert errors == {}
