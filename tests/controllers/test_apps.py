@@ -5,7 +5,6 @@ import pytest
 import kubeling
 from tests.controllers.settled_cluster import SettledCluster, condition
 from tests.controllers.workloads import claim, service, with_image, workload
-from tests.testkit.objects import START
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
 
@@ -38,18 +37,11 @@ def test_a_rollout_that_makes_no_progress_times_out(settled):
     assert condition(settled.get("deploy/web"), "Progressing")["reason"] == "ProgressDeadlineExceeded"
 
 
-def test_of_two_replica_sets_with_one_template_and_one_age_the_first_by_name_is_the_new_one():
-    deployment = workload("Deployment", "web", replicas=2)
-    with kubeling.Cluster(frozen_at=START) as cluster:
-        client = cluster.client()
-        for name in ("web-b", "web-a"):
-            orphan = workload("ReplicaSet", "web", replicas=0)
-            client.create({**orphan, "metadata": {"name": name, "labels": {"app": "web"}}})
-        client.create(deployment)
-        assert {found["metadata"]["name"]: found["spec"]["replicas"] for found in client.list("rs")} == {
-            "web-a": 2,
-            "web-b": 0,
-        }
+def test_of_two_replica_sets_with_one_template_and_one_age_the_first_by_name_is_the_new_one(settled):
+    orphan = workload("ReplicaSet", "web", replicas=0)
+    settled.create(*({**orphan, "metadata": {"name": name, "labels": {"app": "web"}}} for name in ("b", "a")))
+    settled.create(workload("Deployment", "web", replicas=2))
+    assert [found["spec"]["replicas"] for found in settled.all("rs")] == [2, 0]
 
 
 def test_a_big_set_gives_up_its_cheapest_pod_and_its_service_has_slices_of_a_hundred(settled):

@@ -199,32 +199,35 @@ def test_a_pod_waits_for_an_attacher_of_your_own(client):
 
 
 @pytest.mark.parametrize("is_allowed", [True, False])
-def test_no_pod_starts_on_a_volume_that_is_being_detached(cluster, client, is_allowed):
+def test_no_pod_starts_on_a_volume_that_is_being_detached(is_allowed):
     asked, may_answer = threading.Event(), threading.Event()
 
     def answer_late(_path, review):
         asked.set()
-        may_answer.wait(20)
+        may_answer.wait(30)
         return response_to(review, allowed=is_allowed)
 
-    provide(client)
-    client.create(user("a", "node-1"))
-    [before] = client.list("volumeattachments")
-    with webhook(answer_late) as hook, kubeling.connect(cluster.kubeconfig) as hasty:
+    # With a seed, each request would wait for the controllers, and so for the webhook.
+    with webhook(answer_late) as hook, kubeling.Cluster(frozen_at=START) as cluster:
+        client = cluster.client()
         rule = {"operations": ["DELETE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["volumeattachments"]}
         slow = {"name": "slow.example.com", "rules": [rule], "clientConfig": hook.client_config(), "timeoutSeconds": 30}
         slow |= {"sideEffects": "None", "admissionReviewVersions": ["v1"]}
         version = "admissionregistration.k8s.io/v1"
         client.create(typed("ValidatingWebhookConfiguration", "slow", version, webhooks=[slow]))
-        hasty.delete("pod/a", wait=False)
-        assert asked.wait(20)
-        hasty.create(user("b", "node-1"))
-        hasty.wait("pod/b", lambda obj: "containerStatuses" in obj["status"])
-        assert "podIP" not in hasty.get("pod/b")["status"]
+        provide(client)
+        client.create(user("a", "node-1"))
+        cluster.settle()
+        [before] = client.list("volumeattachments")
+        client.delete("pod/a", wait=False)
+        assert asked.wait(30)
+        client.create(user("b", "node-1"))
+        client.wait("pod/b", lambda obj: "containerStatuses" in obj["status"])
+        assert "podIP" not in client.get("pod/b")["status"]
         may_answer.set()
         cluster.clock.advance(1)
-    [after] = client.list("volumeattachments")
-    assert (state(client, "b"), after["metadata"]["uid"] != before["metadata"]["uid"]) == ("running", is_allowed)
+        [after] = client.list("volumeattachments")
+        assert (state(client, "b"), after["metadata"]["uid"] != before["metadata"]["uid"]) == ("running", is_allowed)
 
 
 def test_the_wait_outlasts_a_restart_but_not_the_controller(tmp_path):
