@@ -13,16 +13,7 @@ from typing import Any, cast
 
 from kubeling._apimachinery.api import Api, Preconditions
 from kubeling._apimachinery.errors import KubelingError
-from kubeling._apimachinery.objects import (
-    Obj,
-    dig,
-    finalizers_of,
-    is_terminating,
-    name_of,
-    namespace_of,
-    uid_of,
-    version_of,
-)
+from kubeling._apimachinery.objects import Obj, dig, finalizers_of, is_terminating, uid_of, version_of
 from kubeling._apimachinery.resources import Ref, Resource, split_api_version
 from kubeling._apimachinery.text import printable
 from kubeling._controller_runtime.activity import Activity
@@ -185,7 +176,7 @@ class _ExpectationsClient:
         response = await self._api.delete(ref, preconditions, **options)
         if not options.get("dry_run"):
             # The response may be a Status, which has no version to wait for.
-            self._expect_deletion(ref, preconditions.uid)
+            self._expect_gone_or(ref, preconditions.uid, is_terminating)
         if dig(response, "metadata", "resourceVersion") and not self._informers.is_aggregated(ref.resource):
             self._expect(ref.resource, response, None)
         return response
@@ -214,7 +205,8 @@ class _ExpectationsClient:
         if not (informer and informer.is_synced and (version := dig(written, "metadata", "resourceVersion"))):
             return written
         if is_terminating(written) and not finalizers_of(written):
-            self._expect_no_finalizers(informer, written)
+            # The write that removes the last finalizer may delete the object, and its answer then has the old version.
+            self._expect_gone_or(resource.ref(written), uid_of(written), lambda obj: not finalizers_of(obj))
         if version.isdecimal() and not self._informers.is_aggregated(resource):
             number = int(version)
             self._expected.append((informer, lambda: informer.version >= number))
@@ -223,22 +215,13 @@ class _ExpectationsClient:
             self._expected.append((informer, lambda: self._informers.get(ref) is not cached))
         return written
 
-    def _expect_no_finalizers(self, informer: Informer, written: Obj) -> None:
-        """The write that removes the last finalizer may delete the object, and its answer then has the old version."""
-
-        def is_observed() -> bool:
-            cached = informer.cache.get(namespace_of(written), name_of(written))
-            return not cached or uid_of(cached) != uid_of(written) or not finalizers_of(cached)
-
-        self._expected.append((informer, is_observed))
-
-    def _expect_deletion(self, ref: Ref, uid: str | None) -> None:
+    def _expect_gone_or(self, ref: Ref, uid: str | None, shows_write: Callable[[Obj], bool]) -> None:
         # A closure over `self` would be a cycle, which only the garbage collector frees.
         informers = self._informers
 
         def is_observed() -> bool:
             cached = informers.get(ref)
-            return not cached or uid_of(cached) != uid or is_terminating(cached)
+            return not cached or uid_of(cached) != uid or shows_write(cached)
 
         if informer := informers.informer(ref.resource):
             self._expected.append((informer, is_observed))
